@@ -1,0 +1,1 @@
+"""Lattice Monte Carlo for a scalar field whose potential is a mixture of two Gaussians."""

@@ -1,0 +1,136 @@
+"""What defines a model, a point and a chain: frozen values that every other layer shares."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+Boundary = Literal["periodic", "antiperiodic", "open"]
+Precision = Literal["float32", "float64"]
+Start = Literal["plus", "minus", "hot"]
+TermKind = Literal["constant", "gaussian", "bimodal", "box", "defect", "file"]
+UpdateKind = Literal["heatbath", "hamiltonian", "reflect", "gibbs", "cluster"]
+Extra = Literal["action", "correlator", "profile", "defect", "surface"]
+
+AXIS_NAMES = "xyzt"
+RANDOM_KINDS = ("gaussian", "bimodal", "box")
+# Raised by any change that alters a chain's fields; golden checksums pin it.
+SAMPLER_VERSION = 1
+
+
+class BadInput(ValueError):
+    """The user's input is at fault. Every rank raises it alike, and the program exits with 2."""
+
+
+def digest(value: Any) -> str:
+    """128 bits, in hex, of a hash of the canonical JSON form of `value`."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One summand of the field h or r."""
+
+    kind: TermKind
+    strength: float = 1.0
+    # A defect's place on each axis: a coordinate, a fraction of the extent such as "1/2",
+    # or None where the defect extends along the axis.
+    at: tuple[int | str | None, ...] = ()
+    path: str = ""
+    dataset: str = ""
+    sha256: str = ""
+
+    def coordinates(self, shape: tuple[int, ...]) -> tuple[int | None, ...]:
+        """`at` on a lattice of this shape. Fractions round down, negative places count back."""
+
+        def resolve(place: int | str, extent: int) -> int:
+            if isinstance(place, int):
+                return place % extent
+            numerator, denominator = map(int, place.split("/"))
+            return extent * numerator // denominator % extent
+
+        pairs = zip(self.at, shape, strict=True)
+        return tuple(None if place is None else resolve(place, n) for place, n in pairs)
+
+
+@dataclass(frozen=True)
+class Update:
+    """One place in a step. A trajectory turns by ωτ = angle + ω·length."""
+
+    kind: UpdateKind
+    angle: float = 0.0
+    length: float = 0.0
+
+
+@dataclass(frozen=True)
+class Model:
+    """The action, apart from the lattice's size and v."""
+
+    sigma2: float
+    boundary: tuple[Boundary, ...]
+    linear: tuple[Term, ...] = ()
+    quadratic: tuple[Term, ...] = ()
+
+    @property
+    def dim(self) -> int:
+        return len(self.boundary)
+
+    @property
+    def is_random(self) -> bool:
+        return any(term.kind in RANDOM_KINDS for term in self.linear + self.quadratic)
+
+    def without_paths(self) -> "Model":
+        """The model with its files known by their contents alone, so that they may move."""
+        return replace(
+            self,
+            linear=tuple(replace(term, path="") for term in self.linear),
+            quadratic=tuple(replace(term, path="") for term in self.quadratic),
+        )
+
+
+@dataclass(frozen=True)
+class Point:
+    """A model at one size and coupling, and how it is sampled and measured."""
+
+    model: Model
+    shape: tuple[int, ...]
+    v: float
+    update: tuple[Update, ...] = (Update("heatbath"), Update("cluster"))
+    precision: Precision = "float32"
+    measure_every: int = 1
+    measure: tuple[Extra, ...] = ()
+
+    @property
+    def sites(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class ChainSpec:
+    """All that a chain's fields depend on."""
+
+    point: Point
+    seed: int
+    realization: int = 0
+    index: int = 0
+    start: Start = "plus"
+
+    @cached_property
+    def id(self) -> str:
+        """Names the chain and keys its random numbers. What is measured plays no part."""
+        point = self.point
+        return digest(
+            {
+                "model": asdict(point.model.without_paths()),
+                "shape": point.shape,
+                "v": point.v,
+                "update": [asdict(update) for update in point.update],
+                "precision": point.precision,
+                "seed": self.seed,
+                "realization": self.realization,
+                "index": self.index,
+                "start": self.start,
+            }
+        )
