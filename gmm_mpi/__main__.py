@@ -1,0 +1,3 @@
+from gmm_mpi.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""The command line. Each module here holds one thin command, imported only when it is needed."""
+
+import os
+import sys
+import traceback
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from gmm_mpi import __version__
+from gmm_mpi.cli.exits import BAD_INPUT, FAILED, fail, launcher_rank
+from gmm_mpi.spec import BadInput
+
+PARALLEL = ("run", "check", "bench")
+SERIAL = ("plan", "status", "analyze", "export")
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*PARALLEL, *SERIAL]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        known = name in self.list_commands(ctx)
+        return import_module(f"gmm_mpi.cli.{name}").command if known else None
+
+
+@click.group(cls=Commands, invoke_without_command=True, subcommand_metavar="[COMMAND [ARGS]...]")
+@click.version_option(__version__, prog_name="gmm_mpi")
+@click.pass_context
+def program(ctx: click.Context) -> None:
+    """Lattice Monte Carlo for a scalar field whose potential is a mixture of two Gaussians.
+
+    With no command, runs the built-in 2D study into ./gmm_output, and prints v_c and the exponents.
+
+    Exit status: 0 done, 2 bad input, 75 stopped in good order with work left, 1 anything else.
+    """
+    if ctx.invoked_subcommand is None:
+        import_module("gmm_mpi.cli.builtin").run_builtin()
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    only_prints = {"--help", "--version"} & set(arguments)
+    if launcher_rank() and (only_prints or (arguments and arguments[0] in SERIAL)):
+        sys.exit(0)  # under a launcher, what needs one process is left to the first
+    # A rank has one core; a pool of BLAS threads on each would only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        status = program.main(arguments, prog_name="gmm-mpi", standalone_mode=False)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "gmm-mpi"
+        fail(f"{error.format_message()} Try '{command} --help'.", BAD_INPUT)
+    except BadInput as error:
+        fail(str(error), BAD_INPUT)
+    except click.Abort:
+        fail("interrupted", FAILED)
+    except (click.ClickException, OSError, MemoryError) as error:
+        fail(str(error) or type(error).__name__, FAILED)
+    except Exception:
+        fail(traceback.format_exc().rstrip(), FAILED)
+    sys.exit(status or 0)

@@ -1,0 +1,199 @@
+"""From a study's keys to its points and chains. Limits are checked before anything is built."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gmm_mpi.spec import BadInput, ChainSpec, Model, Point, Start
+from gmm_mpi.study import terms
+from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES, BadKey, Table, at
+from gmm_mpi.study.updates import build_update, require_ergodic
+
+STARTS: dict[str, tuple[Start, ...]] = {
+    "mixed": ("plus", "minus", "hot"),
+    "cold": ("plus",),
+    "hot": ("hot",),
+}
+# Stands for v in a point whose coupling is yet to be found.
+CRITICAL = -1.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """A chain, how far to run it, and what to keep."""
+
+    chain: ChainSpec
+    steps: int
+    thermalize: int | None = None  # None finds a safe number
+    snapshot_every: int = 0
+    block: int = 0  # measurements to a stored block sum; 0 keeps the raw series
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A point and the effort that the study spends on it."""
+
+    point: Point
+    seed: int | None
+    chains: int
+    realizations: int
+    steps: int
+    thermalize: int | None
+    start: str
+    snapshot_every: int
+    block: int
+
+    def chain(self, index: int = 0, realization: int = 0) -> ChainSpec:
+        if self.seed is None:
+            raise BadInput("this study has no seed yet: give it one, or call with_seed")
+        starts = STARTS[self.start]
+        return ChainSpec(self.point, self.seed, realization, index, starts[index % len(starts)])
+
+    def tasks(self) -> list[Task]:
+        effort = (self.steps, self.thermalize, self.snapshot_every, self.block)
+        return [
+            Task(self.chain(index, realization), *effort)
+            for realization in range(self.realizations)
+            for index in range(self.chains)
+        ]
+
+    def merge(self, other: "Sampling") -> "Sampling":
+        """For a point that is named twice: the larger counts, and all that either measures."""
+        mine, theirs = vars(self) | vars(self.point), vars(other) | vars(other.point)
+        for key in ("measure_every", "start", "snapshot_every", "block"):
+            if mine[key] != theirs[key]:
+                raise BadInput(
+                    f"the point of shape {self.point.shape} is named twice, "
+                    f"with {key} = {mine[key]} and {theirs[key]}"
+                )
+        larger = {
+            key: max((n for n in (mine[key], theirs[key]) if n is not None), default=None)
+            for key in ("chains", "realizations", "steps", "thermalize")
+        }
+        measure = tuple(sorted({*self.point.measure, *other.point.measure}))
+        return replace(self, point=replace(self.point, measure=measure), **larger)  # type: ignore[arg-type]
+
+
+def merged(samplings: list[Sampling]) -> list[Sampling]:
+    """Each point once, in the order of first mention."""
+    unique: dict[tuple, Sampling] = {}
+    for sampling in samplings:
+        p = sampling.point
+        key = (p.model.without_paths(), p.shape, p.v, p.update, p.precision, sampling.seed)
+        unique[key] = unique[key].merge(sampling) if key in unique else sampling
+    return list(unique.values())
+
+
+def scan_keys(study: Table, scan: Table) -> Table:
+    """The study with the keys of one scan block in place of its own."""
+    sizes = {"L", "shape"}
+    replaced = sizes if sizes & scan.keys() else set()
+    keys = DEFAULTS | {key: value for key, value in study.items() if key not in replaced} | scan
+    if len(sizes & keys.keys()) != 1:
+        raise BadInput("give the size by exactly one of the keys 'L' and 'shape'")
+    for key in {"sigma2", "v"} - keys.keys():
+        raise BadInput(f"missing key {key!r}")
+    return keys
+
+
+def count_points(keys: Table) -> int:
+    v = keys["v"]
+    couplings = v["count"] if isinstance(v, dict) else 1 if v == "critical" else len(v)
+    models = len(keys["sigma2"]) * terms.count_fields(keys["linear"] + keys["quadratic"])
+    return models * len(keys.get("L") or keys["shape"]) * couplings
+
+
+def coupling_values(v: Table | list[float] | str) -> list[float]:
+    if isinstance(v, dict):
+        spacing = (v["stop"] - v["start"]) / max(v["count"] - 1, 1)
+        # Rounded, so that a grid's 0.84 is the same point as a typed 0.84.
+        return [round(v["start"] + i * spacing, 12) + 0.0 for i in range(v["count"])]
+    return v if isinstance(v, list) else [CRITICAL]
+
+
+def lattice_shapes(keys: Table) -> list[tuple[int, ...]]:
+    key = "L" if "L" in keys else "shape"
+    implied = len(keys["shape"][0]) if key == "shape" else max(len(keys["boundary"]), 2)
+    dim = keys.get("dim", implied)
+    shapes = [(size,) * dim if key == "L" else tuple(size) for size in keys[key]]
+    for shape in shapes:
+        if len(shape) != dim:
+            raise BadKey(f"{list(shape)} does not have {dim} extents", (key,))
+        if math.prod(shape) > MAX_SITES:
+            raise BadKey(f"{list(shape)} has more sites than the limit of 2^46", (key,))
+    return shapes
+
+
+def models(keys: Table, shapes: list[tuple[int, ...]]) -> list[Model]:
+    dim, given = len(shapes[0]), keys["boundary"]
+    if len(given) not in (1, dim):
+        raise BadKey(f"expected one boundary, or one for each of {dim} axes", ("boundary",))
+    boundary = tuple(given * (dim // len(given)))
+    with at("linear"):
+        linear = terms.fields(keys["linear"], shapes)
+    with at("quadratic"):
+        quadratic = terms.fields(keys["quadratic"], shapes)
+        terms.require_bounded(keys["quadratic"], max(keys["sigma2"]))
+    kinds = {entry["kind"] for entry in keys["linear"] + keys["quadratic"]}
+    if "defect" in keys["measure"] and "defect" not in kinds:
+        raise BadKey("there is no defect to measure", ("measure",))
+    if "surface" in keys["measure"] and "open" not in boundary:
+        raise BadKey("there is no open boundary, so no surface to measure", ("measure",))
+    choices = itertools.product(keys["sigma2"], linear, quadratic)
+    return [Model(sigma2, boundary, h, r) for sigma2, h, r in choices]
+
+
+def scan_samplings(keys: Table) -> Iterator[Sampling]:
+    shapes = lattice_shapes(keys)
+    step = tuple(map(build_update, keys["update"]))
+    measure = tuple(sorted(set(keys["measure"])))
+    for model in models(keys, shapes):
+        with at("update"):
+            require_ergodic(step, model)
+        for shape, v in itertools.product(shapes, coupling_values(keys["v"])):
+            if v == CRITICAL:
+                with at("v"):
+                    require_transition(model, shape)
+            yield Sampling(
+                Point(model, shape, v, step, keys["precision"], keys["measure_every"], measure),
+                seed=keys.get("seed"),
+                realizations=keys["realizations"] if model.is_random else 1,
+                thermalize=None if keys["thermalize"] == "auto" else keys["thermalize"],
+                **{k: keys[k] for k in ("chains", "steps", "start", "snapshot_every", "block")},
+            )
+
+
+def require_transition(model: Model, shape: tuple[int, ...]) -> None:
+    fields = {term.kind for term in model.linear if term.strength} - {"defect"}
+    if model.dim == 1:
+        reason = "there is no transition in one dimension"
+    elif fields & {"constant", "file"}:
+        reason = "a fixed bulk field h breaks the symmetry, which leaves no transition"
+    elif fields and model.dim == 2:
+        reason = "random fields leave no transition in two dimensions"
+    elif min(shape) < 4:
+        reason = f"a lattice of shape {list(shape)} is too thin to show a transition"
+    else:
+        return
+    raise BadInput(f'"critical" cannot be found: {reason}; give values of v')
+
+
+def expand(study: Table) -> list[Sampling]:
+    scans = study.get("scan") or [{}]
+    samplings: list[Sampling] = []
+    for index, scan in enumerate(scans):
+        try:
+            keys = scan_keys(study, scan)
+            if (points := len(samplings) + count_points(keys)) > MAX_POINTS:
+                raise BadInput(f"{points:,} points are more than the limit of {MAX_POINTS:,}")
+            samplings.extend(scan_samplings(keys))
+        except BadKey as error:
+            inherited = error.place[0] not in scan
+            raise BadKey(error.problem, ("scan", index) * (not inherited) + error.place) from None
+        except BadInput as error:
+            raise BadKey(str(error), ("scan", index) if scan else ()) from None
+    samplings = merged(samplings)
+    if (chains := sum(s.chains * s.realizations for s in samplings)) > MAX_CHAINS:
+        raise BadInput(f"{chains:,} chains are more than the limit of {MAX_CHAINS:,}")
+    return samplings

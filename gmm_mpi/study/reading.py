@@ -1,0 +1,120 @@
+"""Study files and `--set`: from text to keys, and from a key back to its line."""
+
+import bisect
+import re
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from gmm_mpi.spec import BadInput
+from gmm_mpi.study.schema import STUDY_KEYS, Table, spelling
+
+MAX_BYTES = 2**20
+# To TOML, v = [0,84] is two whole numbers.
+REAL_LIST = re.compile(r"\b(?:v|sigma2|strength|\w*window)[\"']?\s*=\s*\[[^\]]*", re.IGNORECASE)
+COMMA_NUMBER = re.compile(r"(?<![\w.+-])[+-]?\d+,\d+(?![\d.])")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise BadInput(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MAX_BYTES:
+        raise BadInput(f"{path} is larger than a study file's limit of 1 MB")
+    return text
+
+
+def parse(text: str) -> Table:
+    """Floats stay as written, so that a count of 100.000 can be told from 100.0."""
+    try:
+        keys = tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, RecursionError, ArithmeticError) as error:
+        found = re.search(r"\(at line (\d+)", str(error))
+        number = int(found[1]) if found else text.rstrip().count("\n") + 1
+        line = text.split("\n")[number - 1].strip()[:100]
+        hint = "; write numbers as 0.25 or 100_000" if COMMA_NUMBER.search(line) else ""
+        problem = str(error).partition(" (at line")[0]
+        raise BadInput(f"line {number}: not valid TOML ({problem}): {line!r}{hint}") from None
+    code = re.sub("#.*", "", text)
+    for values in REAL_LIST.finditer(code):
+        if pair := COMMA_NUMBER.search(code, *values.span()):
+            number, written = code.count("\n", 0, pair.start()) + 1, pair[0]
+            raise BadInput(
+                f"line {number}: {written} is ambiguous; write {written.replace(',', '.')} for "
+                f"one number, or {written.replace(',', ', ')} for two"
+            )
+    return keys
+
+
+def own_spelling(table: Table, key: str) -> str:
+    return next((given for given in table if given.lower() == key.lower()), key)
+
+
+def defines(keys: Any, place: tuple[str | int, ...]) -> bool:
+    for part in place:
+        if isinstance(keys, dict) and isinstance(part, str):
+            keys = keys.get(own_spelling(keys, part))
+        elif isinstance(keys, list) and isinstance(part, int):
+            keys = keys[part] if part < len(keys) else None
+    return keys is not None
+
+
+def line_of(text: str, place: tuple[str | int, ...]) -> int | None:
+    """The line that sets a key: the last to name it with the key still unset above."""
+    names = [part for part in place if isinstance(part, str)]
+    if not names or not defines(tomllib.loads(text), place):
+        return None
+    lines = text.split("\n")
+
+    def set_above(number: int) -> bool:
+        try:
+            return defines(tomllib.loads("\n".join(lines[:number])), place)
+        except tomllib.TOMLDecodeError:  # the cut fell inside a list
+            return set_above(number - 1) if number > 0 and lines[number - 1] else False
+
+    name = re.compile(rf"[^#]*(?<!\w){re.escape(names[-1])}[\"']?\s*[=\].]", re.IGNORECASE)
+    naming = [number for number, line in enumerate(lines) if name.match(line)]
+    count = bisect.bisect_left(naming, True, key=set_above)
+    return naming[count - 1] + 1 if count else None
+
+
+def override(keys: Table, setting: str) -> str:
+    """Applies KEY=VALUE in place, and returns the top-level key that it changed.
+
+    A plain key holds in every scan too. A dotted one reaches inside: linear.0.strength=0.1.
+    """
+    name, equals, written = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise BadInput("expected KEY=VALUE")
+    first, *inner = name.split(".")
+    first = spelling(first, STUDY_KEYS, "key")
+    if re.match(r"[\[{\"']", written) or re.fullmatch(r"[\d.]+", written):
+        written_key = re.sub(r"\W", "_", name.rpartition(".")[2]) or "value"
+        value = parse(f"{written_key} = {written}")[written_key]
+    else:
+        value = written
+    if not inner:
+        rivals = {"l", "shape"} if first in ("L", "shape") else {first}
+        scans = keys.get(own_spelling(keys, "scan"))
+        for table in [keys, *(scans if isinstance(scans, list) else [scans])]:
+            if isinstance(table, dict):
+                for key in [key for key in table if key.lower() in rivals]:
+                    del table[key]
+    *path, last = first, *inner
+    target: Any = keys
+    try:
+        for part in path:
+            if isinstance(target, list):
+                target = target[int(part)]
+            else:
+                target = target.setdefault(own_spelling(target, part), {})
+        target[int(last) if isinstance(target, list) else own_spelling(target, last)] = value
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise BadInput("the study has no such place; lists count from 0, as in linear.0") from None
+    return first

@@ -1,0 +1,119 @@
+"""The terms of h and r: from their tables to `Term`s, and whether the action stays bounded."""
+
+import itertools
+import math
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from gmm_mpi.spec import AXIS_NAMES, RANDOM_KINDS, BadInput, Term
+from gmm_mpi.study.schema import MAX_STRENGTH, BadKey, Table, at
+
+OWN_KEYS = {"defect": {"at"}, "file": {"path", "dataset", "sha256", "found"}}
+
+
+def complete(entry: Table, folder: Path) -> None:
+    """Checks a term's keys against its kind, and pins a file by its contents, in place."""
+    kind = entry["kind"]
+    for key in entry.keys() - {"kind", "strength"} - OWN_KEYS.get(kind, set()):
+        raise BadKey(f"a {kind} term has no such key", (key,))
+    for key in {"defect": ["at", "strength"], "file": ["path"]}.get(kind, ["strength"]):
+        if not entry.get(key):
+            raise BadInput(f"a {kind} term needs the key {key!r}")
+    if min(entry.setdefault("strength", [1.0])) < 0 and kind in RANDOM_KINDS:
+        raise BadKey(f"the width of a {kind} term cannot be negative", ("strength",))
+    if kind == "file" and not {"sha256", "found"} <= entry.keys():
+        with at("path"):
+            pin_file(entry, folder)
+
+
+def pin_file(entry: Table, folder: Path) -> None:
+    from gmm_mpi.model.arrays import survey
+
+    entry["path"] = str((folder / Path(entry["path"]).expanduser()).absolute())
+    sha256, shape, low, high = survey(
+        Term("file", path=entry["path"], dataset=entry.get("dataset", ""))
+    )
+    if entry.setdefault("sha256", sha256) != sha256:
+        raise BadInput(f"the array in {entry['path']} has sha256 {sha256}, not the one given")
+    if max(-low, high) > MAX_STRENGTH:
+        raise BadInput(f"the array in {entry['path']} has values beyond ±{MAX_STRENGTH:g}")
+    entry["found"] = {"shape": list(shape), "low": low, "high": high}
+
+
+def parse_place(place: int | str, extent: int) -> int | str:
+    """A coordinate, or "L/2" and its kin as the fraction that `Term.at` takes."""
+    if isinstance(place, str):
+        written = place.replace(" ", "").upper()
+        if match := re.fullmatch(r"(?:(\d{1,9})\*?)?L/([1-9]\d{0,9})", written):
+            fraction = Fraction(int(match[1] or 1), int(match[2]))
+            if fraction < 1:
+                return f"{fraction.numerator}/{fraction.denominator}"
+        if not (match := re.fullmatch(r"L(-[1-9]\d{0,9})|(-?\d{1,10})", written)):
+            raise BadInput(f'expected a coordinate such as 3, "L/2" or "L-1", not {place!r}')
+        place = int(match[1] or match[2])
+    if not -extent <= place < extent:
+        raise BadInput(f"{place} lies outside an extent of {extent}")
+    return place
+
+
+def defect_place(entry: Table, shapes: list[tuple[int, ...]]) -> tuple[int | str | None, ...]:
+    smallest = dict(zip(AXIS_NAMES, map(min, zip(*shapes, strict=True)), strict=False))
+    places: dict[str, int | str | None] = dict.fromkeys(smallest)
+    for axis, place in entry["at"].items():
+        with at("at", axis):
+            if axis not in smallest:
+                raise BadInput(f"a lattice in {len(smallest)} dimensions has no such axis")
+            places[axis] = parse_place(place, smallest[axis])
+    return tuple(places.values())
+
+
+def variants(entry: Table, shapes: list[tuple[int, ...]]) -> list[Term]:
+    """The term at each of its strengths."""
+    if entry["kind"] == "file":
+        held = tuple(entry["found"]["shape"])
+        if other := next((shape for shape in shapes if shape != held), None):
+            raise BadKey(f"the array has shape {held}, but the lattice has {other}", ("path",))
+    place = defect_place(entry, shapes) if entry["kind"] == "defect" else ()
+    file = {key: entry.get(key, "") for key in ("path", "dataset", "sha256")}
+    return [Term(entry["kind"], strength, place, **file) for strength in entry["strength"]]
+
+
+def count_fields(entries: list[Table]) -> int:
+    return math.prod(len(entry["strength"]) for entry in entries)
+
+
+def fields(entries: list[Table], shapes: list[tuple[int, ...]]) -> list[tuple[Term, ...]]:
+    """Every combination of the terms' strengths."""
+    options = []
+    for index, entry in enumerate(entries):
+        with at(index):
+            options.append(variants(entry, shapes))
+    # A field of zero strength is the clean model; a defect stays, to be measured.
+    return [
+        terms if any(term.strength or term.kind == "defect" for term in terms) else ()
+        for terms in itertools.product(*options)
+    ]
+
+
+def lowest_value(entry: Table) -> float:
+    """At the worst of its strengths. A Gaussian term is truncated to fit, so it counts as 0."""
+    found = entry.get("found", {})
+    unit_range = {
+        "constant": (1, 1),
+        "gaussian": (0, 0),
+        "bimodal": (-1, 1),
+        "box": (-1, 1),
+        "defect": (0, 1),
+        "file": (found.get("low"), found.get("high")),
+    }[entry["kind"]]
+    return min(strength * end for strength in entry["strength"] for end in unit_range)
+
+
+def require_bounded(quadratic: list[Table], sigma2: float) -> None:
+    lowest = sum(map(lowest_value, quadratic))
+    if lowest <= -1 / sigma2:
+        raise BadInput(
+            f"these terms can take r down to {lowest:g}, which can leave the action unbounded: "
+            f"r must stay above −1/sigma2 = {-1 / sigma2:g}"
+        )
