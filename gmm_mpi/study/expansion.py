@@ -151,10 +151,10 @@ def scan_samplings(keys: Table) -> Iterator[Sampling]:
     for model in models(keys, shapes):
         with at("update"):
             require_ergodic(step, model)
+        if keys["v"] == "critical":
+            with at("v"):
+                require_transition(model)
         for shape, v in itertools.product(shapes, coupling_values(keys["v"])):
-            if v == CRITICAL:
-                with at("v"):
-                    require_transition(model, shape)
             yield Sampling(
                 Point(model, shape, v, step, keys["precision"], keys["measure_every"], measure),
                 seed=keys.get("seed"),
@@ -164,16 +164,16 @@ def scan_samplings(keys: Table) -> Iterator[Sampling]:
             )
 
 
-def require_transition(model: Model, shape: tuple[int, ...]) -> None:
+def require_transition(model: Model) -> None:
     fields = {term.kind for term in model.linear if term.strength} - {"defect"}
     if model.dim == 1:
         reason = "there is no transition in one dimension"
-    elif fields & {"constant", "file"}:
-        reason = "a fixed bulk field h breaks the symmetry, which leaves no transition"
+    elif any(term.kind == "file" for term in model.linear + model.quadratic):
+        reason = "the search climbs through sizes, and a file term has only one"
+    elif "constant" in fields:
+        reason = "a constant field h breaks the symmetry, which leaves no transition"
     elif fields and model.dim == 2:
         reason = "random fields leave no transition in two dimensions"
-    elif min(shape) < 4:
-        reason = f"a lattice of shape {list(shape)} is too thin to show a transition"
     else:
         return
     raise BadInput(f'"critical" cannot be found: {reason}; give values of v')

@@ -94,11 +94,14 @@ def override(keys: Table, setting: str) -> str:
         raise BadInput("expected KEY=VALUE")
     first, *inner = name.split(".")
     first = spelling(first, STUDY_KEYS, "key")
-    if re.match(r"[\[{\"']", written) or re.fullmatch(r"[\d.]+", written):
+    value: Any = written
+    if re.fullmatch(r"[+-]?\d{1,30}", written):
+        value = int(written)
+    elif re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", written):
+        value = Decimal(written)
+    elif written.startswith(("[", "{", '"', "'")):
         written_key = re.sub(r"\W", "_", name.rpartition(".")[2]) or "value"
         value = parse(f"{written_key} = {written}")[written_key]
-    else:
-        value = written
     if not inner:
         rivals = {"l", "shape"} if first in ("L", "shape") else {first}
         scans = keys.get(own_spelling(keys, "scan"))
