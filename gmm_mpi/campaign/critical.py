@@ -1,0 +1,197 @@
+"""v = "critical": pilot chains climb in L to the transition, and choose the couplings to sample.
+
+v_c belongs to the bulk, so pilots run on periodic cubes without defects, with the default step.
+On each rung L = 4, 8, 16, ... they find the v at which the Binder cumulant U of Σz takes its
+critical value. They work with the order y = logit(3U/2), which is nearly linear in v, and which
+changes by about 1 over the range that one chain can be reweighted through. That range is a
+rung's width. Only the integers Σz are read, so every rank count makes the same choices.
+"""
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gmm_mpi.model.ising import mean_field_bound
+from gmm_mpi.spec import RANDOM_KINDS, BadInput, ChainSpec, Model, Point, Term, digest
+from gmm_mpi.study import Sampling, Study, Task
+from gmm_mpi.study.schema import MAX_CHAINS
+
+# Any value would converge on v_c; the clean model's converges fastest. The analysis never sees it.
+CRITICAL_BINDER = {2: 0.6107, 3: 0.4655, 4: 0.2705}
+FIRST_RUNG = 4
+# Pilots always climb this far, since a small lattice may misplace v_c by several of its widths.
+LEAST_TOP_RUNG = {2: 64, 3: 16, 4: 8}
+PILOT_STEPS = 4096  # at each coupling, over all its chains
+PILOT_REALIZATIONS = 24
+LINEAR_RANGE = 2.0  # of y, on either side of the target
+MOST_ATTEMPTS = 20
+# In a random field U crosses anywhere between its clean value and 2/3, so sample on past it.
+RANDOM_FIELD_WIDTHS = 4
+MOST_COUPLINGS = 6
+
+
+@dataclass(frozen=True)
+class Round:
+    tasks: list[Task]
+    pilot: bool
+    decisions: dict[str, Any]
+    final: bool
+
+
+@dataclass(frozen=True)
+class Estimate:
+    v: float
+    width: float
+
+    def on_volume(self, factor: float) -> "Estimate":
+        """On `factor` times as many sites. 1/ν is close to d/2 in every dimension."""
+        return Estimate(self.v, self.width / math.sqrt(factor))
+
+
+def rounded(v: float, width: float) -> float:
+    """To the decimal place that resolves a hundredth to a thousandth of the width."""
+    return round(max(v, 0.0), 2 - math.floor(math.log10(width)))
+
+
+def order(binder: float) -> float:
+    fraction = min(max(1.5 * binder, 0.02), 0.9999)
+    return math.log(fraction / (1 - fraction))
+
+
+def bulk(model: Model) -> Model:
+    def kept(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        return tuple(term for term in terms if term.kind != "defect" and term.strength)
+
+    return Model(model.sigma2, ("periodic",) * model.dim, kept(model.linear), kept(model.quadratic))
+
+
+def first_guess(model: Model) -> Estimate:
+    """Just above the mean-field bound, in which a constant r rescales σ² and v."""
+    r = sum(term.strength for term in model.quadratic if term.kind not in RANDOM_KINDS)
+    scale = 1 + r * model.sigma2
+    bound = scale * mean_field_bound(model.dim, model.sigma2 / scale)
+    return Estimate(1.2 * bound, 0.2 * bound / model.dim)
+
+
+def refine(offsets: Mapping[float, float]) -> Estimate | list[float]:
+    """From y − y* at the couplings tried: the crossing, or else which couplings to try next."""
+    tried = sorted(offsets)
+    span = tried[-1] - tried[0]
+    near = [v for v in tried if abs(offsets[v]) <= LINEAR_RANGE]
+    ys = [offsets[v] for v in near]
+    if near and min(ys) < 0 < max(ys) and max(ys) - min(ys) > LINEAR_RANGE / 2:
+        slope, intercept = np.polyfit(np.subtract(near, near[0]), ys, 1)
+        if slope > 0:
+            return Estimate(float(near[0] - intercept / slope), float(1 / slope))
+    # Close in from the nearest couplings that lie clearly below and above.
+    high = min((v for v in tried if offsets[v] > LINEAR_RANGE / 4), default=tried[-1] + 2 * span)
+    below = (v for v in tried if v < high and offsets[v] < -LINEAR_RANGE / 4)
+    low = max(below, default=max(tried[0] - 2 * span, 0.0))
+    stops = [low, *(v for v in tried if low < v < high), high]
+    gaps = sorted(zip(stops, stops[1:], strict=False), key=lambda gap: gap[0] - gap[1])
+    if len(gaps) == 1:
+        return [low + (high - low) / 3, high - (high - low) / 3]
+    return [(start + end) / 2 for start, end in gaps[:2]]
+
+
+class Search:
+    """The climb for one bulk model. `record` holds its decisions, and is added to in place."""
+
+    def __init__(self, model: Model, seed: int, record: dict[str, Any], stored: Mapping) -> None:
+        self.model, self.seed, self.record, self.stored = model, seed, record, stored
+        self.waiting: list[Task] = []
+
+    def pilots(self, size: int, v: float) -> list[Task]:
+        point = Point(self.model, (size,) * self.model.dim, v, measure_every=4)
+        random = self.model.is_random
+        # Indices past any study's keep a pilot from ever being one of its chains.
+        chains = [
+            ChainSpec(point, self.seed, n if random else 0, MAX_CHAINS + n)
+            for n in range(PILOT_REALIZATIONS if random else 2)
+        ]
+        steps = PILOT_STEPS // (16 if random else 2)
+        return [Task(chain, steps, thermalize=128 + size // 2) for chain in chains]
+
+    def is_done(self, task: Task) -> bool:
+        return task.chain.id in self.stored and self.stored[task.chain.id].steps >= task.steps
+
+    def offset(self, tasks: list[Task]) -> float:
+        z2 = np.concatenate([self.stored[t.chain.id].series(["z"])["z"] for t in tasks]) ** 2
+        binder = 1 - len(z2) * math.fsum(z2 * z2) / (3 * max(math.fsum(z2), 1) ** 2)
+        return order(binder) - order(CRITICAL_BINDER[self.model.dim])
+
+    def locate(self, size: int, guess: Estimate) -> Estimate | None:
+        """Replays a rung's finished pilots. None means that it now waits for more."""
+        offsets: dict[float, float] = {}
+        couplings = [guess.v - guess.width, guess.v + guess.width]
+        for _ in range(MOST_ATTEMPTS):
+            spacing = abs(couplings[1] - couplings[0])
+            probes = {v: self.pilots(size, v) for v in (rounded(v, spacing) for v in couplings)}
+            tasks = [task for probe in probes.values() for task in probe]
+            if not all(map(self.is_done, tasks)):
+                self.waiting = tasks
+                return None
+            offsets |= {v: self.offset(probe) for v, probe in probes.items()}
+            outcome = refine(offsets)
+            if isinstance(outcome, Estimate):
+                return Estimate(*(rounded(x, outcome.width) for x in (outcome.v, outcome.width)))
+            couplings = outcome
+        raise BadInput(
+            f"pilots at sigma2 = {self.model.sigma2:g}, L = {size} found no transition between "
+            f'v = {min(offsets):g} and {max(offsets):g}; give values of v in place of "critical"'
+        )
+
+    def rung(self, size: int) -> Estimate | None:
+        rungs = self.record.setdefault("rungs", {})
+        if str(size) not in rungs:
+            below = self.rung(size // 2) if size > FIRST_RUNG else None
+            if self.waiting:
+                return None
+            guess = below.on_volume(2**self.model.dim) if below else first_guess(self.model)
+            if not (found := self.locate(size, guess)):
+                return None
+            rungs[str(size)] = asdict(found)
+        return Estimate(**rungs[str(size)])
+
+    def couplings(self, shape: tuple[int, ...]) -> list[float]:
+        """Where to sample a shape, or nothing while pilots are outstanding.
+
+        They span the shape's own crossing and the best v_c, and reach one width into the
+        disordered side, where χ peaks. Larger sizes play no part, so a study can grow.
+        """
+        chosen, name = self.record.setdefault("couplings", {}), "x".join(map(str, shape))
+        if name not in chosen:
+            dim, sites = len(shape), math.prod(shape)
+            size = max(2 ** ((sites.bit_length() - 1) // dim), FIRST_RUNG)
+            own, best = self.rung(size), self.rung(max(size, LEAST_TOP_RUNG[dim]))
+            if not own or not best:
+                return []
+            width = own.on_volume(sites / size**dim).width
+            low = min(own.v - width, best.v)
+            high = max(own.v + RANDOM_FIELD_WIDTHS * width * bool(self.model.linear), best.v)
+            count = min(1 + math.ceil((high - low) / (1.5 * width)), MOST_COUPLINGS)
+            chosen[name] = [rounded(float(v), width) for v in np.linspace(low, high, count)]
+        return chosen[name]
+
+
+def next_round(study: Study, store: Any) -> Round:
+    """The pilots to run next or, once none are needed, the whole study. One rank calls this."""
+    decisions = copy.deepcopy(store.decisions)
+    stored = {chain.id: chain for chain in store.chains}
+    searches: dict[str, Search] = {}
+    found: list[Sampling] = []
+    for sampling in study.searches:
+        model, seed = bulk(sampling.point.model), sampling.chain().seed
+        key = digest([asdict(model), seed])
+        if key not in searches:
+            record = decisions.setdefault(key, {"dim": model.dim, "sigma2": model.sigma2})
+            searches[key] = Search(model, seed, record, stored)
+        for v in searches[key].couplings(sampling.point.shape):
+            found.append(replace(sampling, point=replace(sampling.point, v=v)))
+    if pilots := [task for search in searches.values() for task in search.waiting]:
+        return Round(pilots, pilot=True, decisions=decisions, final=False)
+    return Round(study.tasks(found), pilot=False, decisions=decisions, final=True)
