@@ -29,6 +29,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def key_of(hex_digest: str) -> int:
+    """The generator's 64-bit key for whatever this digest names."""
+    return int.from_bytes(bytes.fromhex(hex_digest[:16]), "big", signed=True)
+
+
 @dataclass(frozen=True)
 class Term:
     """One summand of the field h or r."""
@@ -41,6 +46,13 @@ class Term:
     path: str = ""
     dataset: str = ""
     sha256: str = ""
+    file_range: tuple[float, float] = (0.0, 0.0)  # the array's least and greatest value
+
+    @property
+    def lowest(self) -> float:
+        """The least value that it can take. A Gaussian term is cut off to fit, and counts as 0."""
+        ranges = {"constant": (1, 1), "gaussian": (0, 0), "defect": (0, 1), "file": self.file_range}
+        return min(self.strength * end for end in ranges.get(self.kind, (-1, 1)))
 
     def coordinates(self, shape: tuple[int, ...]) -> tuple[int | None, ...]:
         """`at` on a lattice of this shape. Fractions round down, negative places count back."""

@@ -1,0 +1,1 @@
+"""Rank-local Numba kernels. They know nothing of MPI or files."""

@@ -1,0 +1,257 @@
+"""What vectors do beyond operators: memory access, conversion, and moves between lanes.
+
+Each function is typed on its arguments and emits a few LLVM instructions. A `like` argument is a
+NumPy scalar type, a pointer or a vector, and gives only the type of the lanes.
+"""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.extending import intrinsic
+
+from gmm_mpi.kernels.jit import Function
+from gmm_mpi.kernels.vector import Vector, as_vector, call_llvm, common_vector, shuffle
+
+LANES = 16
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else ""
+HAS_AVX2, HAS_AVX512 = (
+    f"+{name}" in (config.CPU_FEATURES or _FEATURES) for name in ("avx2", "avx512f")
+)
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def operation(define: Function) -> Function:
+    """Turn `define(*types) -> (result type, emit(context, builder, *values))` into an intrinsic."""
+
+    def typer(_: Any, *kinds: Any) -> Any:
+        result, emit = define(*kinds)
+        return result(*kinds), lambda context, builder, _, args: emit(context, builder, *args)
+
+    names = ["typing_context", *inspect.signature(define).parameters]
+    parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+    typer.__dict__["__signature__"] = inspect.Signature(parameters)
+    typer.__name__, typer.__doc__ = define.__name__, define.__doc__
+    return intrinsic(prefer_literal="count" in names)(typer)
+
+
+def _lanewise(name: str, *kinds: Any) -> Any:
+    kind = common_vector(*kinds)
+
+    def emit(context: Any, builder: Any, *args: Any) -> Any:
+        pairs = zip(args, kinds, strict=True)
+        return call_llvm(builder, name, *(as_vector(context, builder, *p, kind) for p in pairs))
+
+    return kind, emit
+
+
+@operation
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once."""
+    return _lanewise("fma", a, b, c)
+
+
+@operation
+def sqrt(x: Any) -> Any:
+    return _lanewise("sqrt", x)
+
+
+@operation
+def floor(x: Any) -> Any:
+    return _lanewise("floor", x)
+
+
+@operation
+def popcounts(x: Any) -> Any:
+    return _lanewise("ctpop", x)
+
+
+def from_libm(name: str) -> Function:
+    """The C library's function of this name, applied to each lane."""
+    return operation(lambda x: _lanewise(name, x))
+
+
+@operation
+def where(mask: Any, chosen: Any, other: Any) -> Any:
+    kind = common_vector(chosen, other)
+
+    def emit(context: Any, builder: Any, condition: Any, *values: Any) -> Any:
+        pairs = zip(values, (chosen, other), strict=True)
+        return builder.select(condition, *(as_vector(context, builder, *p, kind) for p in pairs))
+
+    return kind, emit
+
+
+@operation
+def splat(value: Any, like: Any) -> Any:
+    """`value` in every lane."""
+    kind = Vector(like.dtype, getattr(like, "count", LANES))
+    return kind, lambda context, builder, x, _: as_vector(context, builder, x, value, kind)
+
+
+@operation
+def arange(count: Any, like: Any) -> Any:
+    """0, 1, ..., count − 1."""
+    kind = Vector(like.dtype, count.literal_value)
+    return kind, lambda context, *_: context.get_value_type(kind)(list(range(kind.count)))
+
+
+@operation
+def convert(x: Any, like: Any) -> Any:
+    """The same numbers in another type. Reals are cut towards zero, and integers wrap."""
+    kind = Vector(like.dtype, x.count)
+    if x.is_real != kind.is_real:
+        instruction = "fptosi" if x.is_real else "sitofp"
+    elif kind.dtype.bitwidth > x.dtype.bitwidth:
+        instruction = "fpext" if x.is_real else "sext" if x.is_signed else "zext"
+    else:
+        instruction = "fptrunc" if x.is_real else "trunc"
+
+    def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
+        return getattr(builder, instruction)(value, context.get_value_type(kind))
+
+    return kind, emit
+
+
+@operation
+def view(x: Any, like: Any) -> Any:
+    """The same bits in another type."""
+    kind = Vector(like.dtype, x.count * x.dtype.bitwidth // like.dtype.bitwidth)
+    return kind, lambda context, builder, x, _: builder.bitcast(x, context.get_value_type(kind))
+
+
+def _element(builder: Any, pointer: Any, index: Any, vector_type: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), vector_type.as_pointer())
+
+
+@operation
+def load(pointer: Any, index: Any) -> Any:
+    """The 16 elements from `index` on."""
+    kind = Vector(pointer.dtype, LANES)
+
+    def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
+        return builder.load(_element(builder, base, at, context.get_value_type(kind)), align=1)
+
+    return kind, emit
+
+
+@operation
+def store(pointer: Any, index: Any, x: Any) -> Any:
+    """Write the bits of all lanes, from `index` on."""
+
+    def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> Any:
+        builder.store(value, _element(builder, base, at, value.type), align=1)
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+@operation
+def mask_of(bits: Any) -> Any:
+    """Lane i is bit i, for the low 16 bits."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        low = builder.trunc(value, ir.IntType(LANES))
+        return builder.bitcast(low, ir.VectorType(ir.IntType(1), LANES))
+
+    return Vector(types.boolean, LANES), emit
+
+
+@operation
+def bits_of(mask: Any) -> Any:
+    """Bit i is lane i."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        return builder.zext(builder.bitcast(value, ir.IntType(mask.count)), _I64)
+
+    return types.int64, emit
+
+
+@operation
+def interleave(even: Any, odd: Any) -> Any:
+    """even[0], odd[0], even[1], ..."""
+    order = [i // 2 + i % 2 * even.count for i in range(2 * even.count)]
+    return Vector(even.dtype, len(order)), lambda _, builder, a, b: shuffle(builder, a, b, order)
+
+
+@operation
+def halves(x: Any) -> Any:
+    """The first half of the lanes, and the second."""
+    half = x.count // 2
+    kind = types.UniTuple(Vector(x.dtype, half), 2)
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        parts = [shuffle(builder, value, value, range(at, at + half)) for at in (0, half)]
+        return context.make_tuple(builder, kind, parts)
+
+    return kind, emit
+
+
+@operation
+def last_lane(x: Any) -> Any:
+    return x.dtype, lambda _, builder, value: builder.extract_element(value, _I32(x.count - 1))
+
+
+@operation
+def total(x: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        add = builder.fadd if x.is_real else builder.add
+        while (half := value.type.count // 2) > 0:
+            value = add(*(shuffle(builder, value, value, range(i, i + half)) for i in (0, half)))
+        return builder.extract_element(value, _I32(0))
+
+    return x.dtype, emit
+
+
+@operation
+def running_total(x: Any) -> Any:
+    """Lane i is the sum of the integer lanes 0 to i."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        for step in (1 << power for power in range(x.count.bit_length() - 1)):
+            order = range(x.count - step, 2 * x.count - step)
+            value = builder.add(value, shuffle(builder, value.type(None), value, order))
+        return value
+
+    return x, emit
+
+
+def _compress_with_table(context: Any, builder: Any, value: Any, bits: Any) -> Any:
+    """Emit, for AVX2, the compression of eight 32-bit lanes by a look-up of their new order."""
+    is_set = np.arange(256)[:, None] >> np.arange(8) & 1
+    orders = np.argsort(-is_set, axis=1, stable=True).astype(np.uint8).tobytes()
+    table = context.insert_const_bytes(builder.module, orders, "compress_orders")
+    row = builder.shl(builder.zext(bits, _I64), _I64(3))
+    order = builder.load(_element(builder, table, row, ir.VectorType(_I8, 8)), align=1)
+    signature = ir.FunctionType(value.type, [value.type] * 2)
+    permute = builder.module.declare_intrinsic("llvm.x86.avx2.permd", (), signature)
+    return builder.call(permute, [value, builder.zext(order, value.type)])
+
+
+@operation
+def append(pointer: Any, length: Any, x: Any, bits: Any) -> Any:
+    """Add the lanes named by `bits` to a list, and return its new length.
+
+    Up to 16 elements beyond the end are overwritten.
+    """
+    by_table = HAS_AVX2 and not HAS_AVX512 and x.dtype.bitwidth == 32
+    width = 8 if by_table else LANES
+
+    def emit(context: Any, builder: Any, base: Any, end: Any, value: Any, wanted: Any) -> Any:
+        for first in range(0, x.count, width):
+            part = shuffle(builder, value, value, range(first, first + width))
+            chosen = builder.trunc(builder.lshr(wanted, _I64(first)), ir.IntType(width))
+            if by_table:
+                packed = _compress_with_table(context, builder, part, chosen)
+            else:
+                mask = builder.bitcast(chosen, ir.VectorType(ir.IntType(1), width))
+                packed = call_llvm(builder, "experimental.vector.compress", part, mask, part)
+            builder.store(packed, _element(builder, base, end, part.type), align=1)
+            end = builder.add(end, builder.zext(builder.ctpop(chosen), _I64))
+        return end
+
+    return types.int64, emit

@@ -1,0 +1,1 @@
+"""The split lattice: its geometry, halo exchange, and clusters that cross ranks."""

@@ -1,0 +1,43 @@
+"""Rough costs of a chain, for planning. `docs/performance.md` has the measurements behind them."""
+
+import math
+
+from gmm_mpi.lattice.grid import choose_grid, largest_share
+from gmm_mpi.spec import Point
+
+_NANOSECONDS_PER_SITE = {
+    "heatbath": 0.7,
+    "hamiltonian": 0.7,
+    "reflect": 0.2,
+    "gibbs": 0.5,
+    "cluster": 2.0,
+}
+_MEASURING_NANOSECONDS = 0.5
+_FLOAT64_SLOWDOWN = 8
+_CALL_SECONDS = 1e-7
+_MESSAGE_SECONDS = 2e-6
+
+
+def _share(point: Point, ranks: int) -> int:
+    return math.prod(largest_share(point.shape, choose_grid(point.shape, ranks)))
+
+
+def bytes_per_rank(point: Point, ranks: int) -> int:
+    """For the field, disorder and cluster labels, in the disordered phase, where labels take most."""
+    model = point.model
+    arrays = 1 + bool(model.linear) + bool(model.quadratic or "open" in model.boundary)
+    per_site = 1.25 + arrays * (4 if point.precision == "float32" else 8)
+    if any(update.kind == "cluster" for update in point.update):
+        per_site += 12 + 4 * bool(model.linear)
+    return int(per_site * _share(point, ranks))
+
+
+def seconds_per_step(point: Point, ranks: int) -> float:
+    per_site = sum(_NANOSECONDS_PER_SITE[update.kind] for update in point.update)
+    per_site *= (0.4 + 0.3 * point.model.dim) * (
+        _FLOAT64_SLOWDOWN if point.precision == "float64" else 1
+    )
+    per_site += _MEASURING_NANOSECONDS / point.measure_every
+    rounds = sum(2 + 2 * math.log2(ranks) * (update.kind == "cluster") for update in point.update)
+    waiting = rounds * (_MESSAGE_SECONDS if ranks > 1 else _CALL_SECONDS)
+    return 1e-9 * per_site * _share(point, ranks) + waiting

@@ -1,0 +1,153 @@
+"""The compiled loop over steps: rank-local kernels, with the messages between them."""
+
+from typing import NamedTuple
+
+from gmm_mpi.kernels.cluster import (
+    Clusters,
+    add_moments,
+    choose_flips,
+    flip_tiles,
+    place_bonds,
+    spread_flips,
+    sum_energy,
+    sum_z,
+)
+from gmm_mpi.kernels.jit import Pointer, entry, kernel, pointers, shifted
+from gmm_mpi.kernels.labels import close_axis, flatten, label_runs
+from gmm_mpi.kernels.layout import Couplings, Field, Layout, Scratch
+from gmm_mpi.kernels.measure import MODES, Z_FLIPS, Waves, measure
+from gmm_mpi.kernels.probes import Probes, probe
+from gmm_mpi.kernels.random import INDEX_BITS, Stream
+from gmm_mpi.kernels.sweep import CLUSTER, Move, update_tiles
+from gmm_mpi.lattice.halo import SELF, Halo, exchange, finish_exchange, start_exchange
+from gmm_mpi.lattice.join import Join, finish_join, start_join
+from gmm_mpi.lattice.link import Link
+
+ROW = MODES + 4 * 4 + 2  # room for the longest row
+
+
+class Machine(NamedTuple):
+    """All that a chain holds on one rank."""
+
+    key: int
+    field: Field
+    couplings: Couplings
+    layout: Layout
+    waves: Waves
+    scratch: Scratch
+    clusters: Clusters
+    halo: Halo
+    join: Join
+    link: Link
+    row: Pointer
+
+
+class Program(NamedTuple):
+    """The updates of one step."""
+
+    places: int
+    kind: Pointer
+    angle: Pointer
+    length: Pointer
+
+
+class Record(NamedTuple):
+    """When to measure, and room for this rank's part of the results."""
+
+    first: int
+    every: int
+    sums: Pointer  # [column, measurement]
+    probes: Probes
+    probed: Pointer  # zeros, [measurement, width]
+
+
+@kernel
+def _sweep(m: Machine, move: Move, stream: Stream) -> int:
+    """Both colours in turn, each one's border in flight while its interior is updated."""
+    tiles, phi, changes = m.layout.tiles, m.field.phi, 0
+    for colour in range(2):
+        if tiles.bordering:
+            changes += update_tiles(
+                m.layout, m.couplings, m.field, m.scratch, move, stream, colour, 0, tiles.bordering
+            )
+            start_exchange(m.halo, m.link, phi, colour, 1)
+        changes += update_tiles(
+            m.layout,
+            m.couplings,
+            m.field,
+            m.scratch,
+            move,
+            stream,
+            colour,
+            tiles.bordering,
+            tiles.number,
+        )
+        finish_exchange(m.halo, m.link, phi, colour, 1)
+    return changes
+
+
+@kernel
+def _flip_clusters(m: Machine, stream: Stream, weighs: bool) -> None:
+    layout, clusters, phi = m.layout, m.clusters, m.field.phi
+    graph, forest, tiles = clusters.graph, clusters.forest, layout.tiles
+    place_bonds(layout, graph, phi, m.scratch, stream)
+    start_join(m.join.faces, m.link, clusters)
+    seeds = label_runs(graph, forest)
+    for axis in range(layout.dim):
+        if axis >= layout.padded or m.halo.peer[2 * axis] == SELF:
+            close_axis(graph, forest, axis, clusters.edge_sites)
+    flatten(forest.parent, seeds)
+
+    if weighs:
+        sum_z(layout, forest, seeds, (m.field.z,), m.scratch.wide, clusters.weight)
+    if clusters.energy_unit:
+        source = phi, m.couplings.h, clusters.energy_unit
+        sum_energy(layout, forest, seeds, source, m.scratch.wide, clusters.energy)
+    choose_flips(clusters, seeds, stream, phi)
+    moments = shifted(m.row, MODES + 4 * layout.dim)
+    moments[0] = moments[1] = 0
+    if m.join.faces.number:
+        finish_join(m.join, m.link, clusters, stream, phi, moments)
+    if weighs:
+        add_moments(clusters.weight, seeds, moments)
+
+    spread_flips(forest.parent, clusters.flipped, seeds)
+    flip_tiles(layout, clusters, m.field, m.scratch, 0, tiles.bordering)
+    start_exchange(m.halo, m.link, phi, 0, 2)
+    flip_tiles(layout, clusters, m.field, m.scratch, tiles.bordering, tiles.number)
+    finish_exchange(m.halo, m.link, phi, 0, 2)
+
+
+@kernel
+def _measure(m: Machine, changes: int) -> None:
+    for column in range(MODES + 4 * m.layout.dim):
+        m.row[column] = 0
+    exchange(m.halo, m.link, m.field.z, 1, 1)
+    measure(m.layout, m.couplings, m.field, m.scratch, m.waves, m.row)
+    m.row[Z_FLIPS] = changes
+
+
+@entry
+def run_steps(machine: Machine, program: Program, done: int, steps: int, record: Record) -> None:
+    """Collective: take `steps` steps after the `done` ones."""
+    m, updates, probes = pointers(machine), pointers(program), pointers(record.probes)
+    (columns, rows), recorded = record.sums.shape, 0
+    weighs = columns > MODES + 4 * m.layout.dim
+    exchange(m.halo, m.link, m.field.phi, 0, 2)
+    for step in range(done + 1, done + steps + 1):
+        measures = recorded < rows and step == record.first + recorded * record.every
+        changes = 0
+        for place in range(updates.places):
+            stream = Stream(m.key, step | place << INDEX_BITS)
+            move = Move(updates.kind[place], updates.angle[place], updates.length[place])
+            if move.kind == CLUSTER:
+                _flip_clusters(m, stream, measures and weighs and place == updates.places - 1)
+            else:
+                changes += _sweep(m, move, stream)
+        if measures:
+            _measure(m, changes)
+            for column in range(columns):
+                record.sums[column, recorded] = m.row[column]
+            if record.probed.shape[1]:
+                probe(m.layout, m.couplings, m.field, probes, pointers(record.probed[recorded]))
+            recorded += 1
