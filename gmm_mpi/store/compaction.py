@@ -1,0 +1,141 @@
+"""Chooses the files to delete or to merge, and what of them to keep. Not collective."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName, without_overlaps
+from gmm_mpi.store.segment import SERIES, SLAB_BYTES, Box, Mark, Piece
+from gmm_mpi.store.writer import Layout, Part
+
+GENERATIONS = 2
+MERGE_COUNT = 8
+# During a run only files below this size are merged, which bounds the cost of a commit.
+SMALL_BYTES = 1 << 24
+
+
+class Merge(NamedTuple):
+    """Replaces `sources` by one file of these pieces and marks, or by none if there are none."""
+
+    kind: str
+    sources: list[Path]
+    pieces: list[Piece]
+    marks: list[Mark]
+
+
+def living(catalog: Catalog, paths: list[Path], generations: int) -> dict[Path, list[Piece]]:
+    """The pieces of checkpoint files that belong to their chain's newest checkpoints."""
+    chains = {piece.chain for path in paths for piece in catalog.contents[path][0]}
+    steps = {chain: {m.step for m in catalog.checkpoints(chain)[:generations]} for chain in chains}
+    return {
+        path: [piece for piece in catalog.contents[path][0] if piece.first in steps[piece.chain]]
+        for path in paths
+    }
+
+
+def merge_series(catalog: Catalog, paths: list[Path]) -> Merge:
+    pieces, marks = defaultdict(list), defaultdict(set)
+    for path in paths:
+        for piece in catalog.contents[path][0]:
+            pieces[piece.chain, piece.table.stream].append(piece)
+        for mark in catalog.contents[path][1]:
+            marks[mark.chain].add(mark)
+    return Merge(
+        SERIES_FILE,
+        paths,
+        [piece for group in pieces.values() for piece in without_overlaps(group)],
+        [mark for group in marks.values() for mark in sorted(group)[-GENERATIONS:]],
+    )
+
+
+def groups_to_merge(sizes: dict[Path, int], limit: int | None) -> list[list[Path]]:
+    """Files of like size while the run lasts; at its end, enough to leave `limit` files."""
+    if limit is None:
+        tiers = defaultdict(list)
+        for path, size in sizes.items():
+            if size < SMALL_BYTES:
+                tiers[int(math.log(max(size, 1 << 16), MERGE_COUNT))].append(path)
+        return [paths for paths in tiers.values() if len(paths) >= MERGE_COUNT]
+    if sum(sizes.values()) < MERGE_COUNT * SMALL_BYTES:
+        limit = 1
+    # Smallest first, and no more than need be: a large file is better left where it is.
+    groups = [(size, [path]) for path, size in sizes.items()]
+    while len(groups) > limit:
+        groups.sort(reverse=True)
+        (size, paths), (other_size, other_paths) = groups.pop(), groups.pop()
+        groups.append((size + other_size, paths + other_paths))
+    return [sorted(paths) for _, paths in groups if len(paths) > 1]
+
+
+def choose_merges(catalog: Catalog, paths: list[Path], limit: int | None) -> list[Merge]:
+    """`limit` is the number of files of each kind that a finished study may keep, else None."""
+    series = [path for path in paths if FileName.of(path).kind == SERIES_FILE]
+    alive = living(catalog, sorted({*paths} - {*series}), 1 if limit else GENERATIONS)
+    sizes = {
+        path: sum(piece.nbytes for piece in pieces) for path, pieces in alive.items() if pieces
+    }
+    # The two newest generations stay in files of their own, so that one fault cannot take both.
+    newest = (
+        [] if limit else sorted(sizes, key=lambda path: FileName.of(path).number)[-GENERATIONS:]
+    )
+    groups = groups_to_merge({p: size for p, size in sizes.items() if p not in newest}, limit)
+    grouped = {path for group in groups for path in group}
+    for path in alive.keys() - grouped:
+        mostly_dead = 2 * sizes.get(path, 0) <= sum(p.nbytes for p in catalog.contents[path][0])
+        if path not in sizes:
+            groups.insert(0, [path])
+        elif mostly_dead and path not in newest:
+            groups.append([path])
+    merges = []
+    for group in groups:
+        unique = {(p.chain, p.table.stream, p.first): p for path in group for p in alive[path]}
+        merges.append(Merge(FileName.of(group[0]).kind, group, list(unique.values()), []))
+    sizes = {path: catalog.segments[path].footer.size for path in series}
+    return merges + [merge_series(catalog, group) for group in groups_to_merge(sizes, limit)]
+
+
+def tiles(shape: tuple[int, ...], most: int) -> Iterator[Box]:
+    """Boxes of at most `most` sites that cover `shape`."""
+    sides = []
+    for extent in reversed(shape):
+        sides.append(side := max(1, min(extent, most)))
+        most //= side
+    cuts = [
+        [slice(start, min(start + side, extent)) for start in range(0, extent, side)]
+        for extent, side in zip(shape, reversed(sides), strict=True)
+    ]
+    return itertools.product(*cuts)
+
+
+def slabs_of(piece: Piece) -> Iterator[tuple[int, Part]]:
+    """The parts that copy `piece`, each with its size in bytes."""
+    table = piece.table
+    layout = Layout(table.stream, table.columns)
+    if table.row_bytes <= SLAB_BYTES or table.stream == SERIES:
+        # A checkpoint's pieces are numbered by step, not by row, and so cannot be cut.
+        rows = max(1, SLAB_BYTES // table.row_bytes) if table.stream == SERIES else piece.rows
+        for first in range(piece.first, piece.stop, rows):
+            slab = piece.clip(first, first + rows)
+            yield slab.nbytes, Part(layout, piece.chain, first, slab.rows, slab.read)
+    else:
+        shape = table.columns[0].shape
+        for box in tiles(shape, SLAB_BYTES * math.prod(shape) // table.row_bytes):
+            yield (
+                SLAB_BYTES,
+                Part(layout, piece.chain, piece.first, 1, partial(piece.read, box), box),
+            )
+
+
+def share_out(pieces: list[Piece], ranks: int) -> list[list[Part]]:
+    """Consecutive runs of about equal size, one for each rank."""
+    slabs = [slab for piece in pieces for slab in slabs_of(piece)]
+    total, done = sum(size for size, _ in slabs), 0
+    shares: list[list[Part]] = [[] for _ in range(ranks)]
+    for size, part in slabs:
+        shares[done * ranks // total].append(part)
+        done += size
+    return shares

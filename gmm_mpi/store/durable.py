@@ -1,0 +1,73 @@
+"""Files that appear whole or not at all, and whose damage is noticed."""
+
+import os
+import secrets
+import zlib
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from gmm_mpi.spec import BadInput
+
+FORMAT_VERSION = 1
+UNPUBLISHED = ".tmp"
+
+T = TypeVar("T")
+
+
+class Damage(OSError):
+    """A committed file is no longer what was written."""
+
+
+class Seal(msgspec.Struct):
+    format_version: int
+    crc32: int
+    content: msgspec.Raw
+
+
+def seal(value: msgspec.Struct) -> bytes:
+    """`value` as JSON, with the format's version and a checksum."""
+    content = msgspec.json.encode(value)
+    crc32 = zlib.crc32(content, FORMAT_VERSION)
+    return msgspec.json.encode(Seal(FORMAT_VERSION, crc32, msgspec.Raw(content)))
+
+
+def unseal(text: bytes, kind: type[T], path: Path) -> T | None:
+    """None if `text` is not what `seal` gave."""
+    try:
+        sealed = msgspec.json.decode(text, type=Seal)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    if zlib.crc32(bytes(sealed.content), sealed.format_version) != sealed.crc32:
+        return None
+    if sealed.format_version > FORMAT_VERSION:
+        raise BadInput(
+            f"{path} has format version {sealed.format_version}, and this release reads "
+            f"up to version {FORMAT_VERSION}: upgrade gmm_mpi"
+        )
+    return msgspec.json.decode(sealed.content, type=kind)
+
+
+def aside(path: Path) -> Path:
+    """A name of its own under which to write what will be published as `path`."""
+    return path.with_name(f"{path.name}.{secrets.token_hex(4)}{UNPUBLISHED}")
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def publish(draft: Path, path: Path, *, exclusive: bool = False) -> None:
+    """If `exclusive`, raises FileExistsError rather than replace a file."""
+    sync(draft)
+    if exclusive:
+        os.link(draft, path)
+        draft.unlink()
+    else:
+        draft.replace(path)
+    sync(path.parent)

@@ -1,0 +1,72 @@
+"""study.json: the study that a directory holds, and the chains that it calls for."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gmm_mpi import __version__
+from gmm_mpi.spec import SAMPLER_VERSION, ChainSpec, Point, Start
+from gmm_mpi.store.durable import Damage, aside, publish, seal, unseal
+
+NAME = "study.json"
+
+
+class Provenance(msgspec.Struct):
+    """Every file carries this, so that a lost study.json loses neither seed nor decisions."""
+
+    study: dict[str, Any]
+    decisions: dict[str, Any] = {}
+    observables: list[str] = []
+    sampler_version: int = SAMPLER_VERSION
+    code_version: str = __version__
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """A chain, how far it is to run, and what is kept of it."""
+
+    id: str
+    point: int  # a place in Manifest.points
+    seed: int
+    realization: int
+    index: int
+    start: Start
+    steps: int
+    thermalize: int | None = None
+    snapshot_every: int = 0
+    block: int = 0
+    pilot: bool = False
+
+    def spec(self, points: list[Point]) -> ChainSpec:
+        return ChainSpec(points[self.point], self.seed, self.realization, self.index, self.start)
+
+
+class Manifest(msgspec.Struct):
+    provenance: Provenance
+    points: list[Point]
+    chains: list[Entry]
+    final: bool  # false while a search for v_c may call for more chains
+
+
+def read_manifest(directory: Path) -> Manifest | None:
+    path = directory / NAME
+    if not path.is_file():
+        return None
+    manifest = unseal(path.read_bytes(), Manifest, path)
+    if manifest is None:
+        raise Damage(
+            f"{path} is damaged. Restore it, or delete it and run the study again, "
+            "which rebuilds it and loses nothing."
+        )
+    return manifest
+
+
+def write_manifest(directory: Path, manifest: Manifest, *, exclusive: bool = False) -> None:
+    draft = aside(directory / NAME)
+    try:
+        draft.write_bytes(seal(manifest))
+        publish(draft, directory / NAME, exclusive=exclusive)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(directory / NAME)) from None
+    finally:
+        draft.unlink(missing_ok=True)
