@@ -1,7 +1,6 @@
 """A user's own h or r, in a .npy or HDF5 file that is never read whole."""
 
 import hashlib
-import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmm_mpi.lattice.grid import slabs
 from gmm_mpi.spec import BadInput, Term
 
 SLAB_SITES = 2**21
@@ -38,15 +38,6 @@ def open_array(term: Term) -> Iterator[Any]:
         yield file[wanted]
 
 
-def slabs(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
-    """Indices of bounded size that run through an array in C order."""
-    axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= SLAB_SITES)
-    rows = SLAB_SITES // math.prod(shape[axis + 1 :])
-    for outer in itertools.product(*map(range, shape[:axis])):
-        for first in range(0, shape[axis], rows):
-            yield (*outer, slice(first, first + rows))
-
-
 def survey(term: Term) -> Contents:
     """Reads the array once. The hash is of its shape and values, whatever file holds them."""
     try:
@@ -55,7 +46,7 @@ def survey(term: Term) -> Contents:
                 raise BadInput(f"it holds {array.dtype} of shape {array.shape}, not a real array")
             shape = tuple(array.shape)
             digest, low, high = hashlib.sha256(str(shape).encode()), math.inf, -math.inf
-            for index in slabs(shape):
+            for index in slabs(tuple(slice(0, n) for n in shape), SLAB_SITES):
                 values = np.ascontiguousarray(array[index], "<f8")
                 if not np.isfinite(values).all():
                     raise BadInput("it holds NaN or infinity")

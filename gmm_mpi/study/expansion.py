@@ -134,7 +134,8 @@ def models(keys: Table, shapes: list[tuple[int, ...]]) -> list[Model]:
         linear = terms.fields(keys["linear"], shapes)
     with at("quadratic"):
         quadratic = terms.fields(keys["quadratic"], shapes)
-        terms.require_bounded(keys["quadratic"], max(keys["sigma2"]))
+        for field in quadratic:
+            terms.require_bounded(field, max(keys["sigma2"]))
     kinds = {entry["kind"] for entry in keys["linear"] + keys["quadratic"]}
     if "defect" in keys["measure"] and "defect" not in kinds:
         raise BadKey("there is no defect to measure", ("measure",))

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
+from gmm_mpi.fss.settings import Settings, read_settings
 from gmm_mpi.spec import AXIS_NAMES, BadInput, Boundary, Extra, Precision, TermKind, UpdateKind
 
 MAX_EXTENT = 2**31
@@ -181,11 +182,19 @@ def place(value: Any) -> int | str:
 
 
 def analysis(value: Any) -> Table:
-    return msgspec.json.decode(
-        msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode(
-            typed(dict[str, Any], "a table")(value)
-        )
-    )
+    def rule(kind: Any) -> Rule:
+        def convert(item: Any) -> Any:
+            item = [plain(x) for x in item] if isinstance(plain(item), list) else plain(item)
+            try:
+                return plain(msgspec.convert(item, kind, strict=False))
+            except msgspec.ValidationError as error:
+                raise BadInput(str(error)) from None
+
+        return convert
+
+    settings = table({key.name: rule(key.type) for key in msgspec.structs.fields(Settings)})(value)
+    read_settings(settings)
+    return settings
 
 
 text = typed(str, "text in quotes")

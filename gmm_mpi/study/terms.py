@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -70,13 +71,16 @@ def defect_place(entry: Table, shapes: list[tuple[int, ...]]) -> tuple[int | str
 
 def variants(entry: Table, shapes: list[tuple[int, ...]]) -> list[Term]:
     """The term at each of its strengths."""
-    if entry["kind"] == "file":
-        held = tuple(entry["found"]["shape"])
-        if other := next((shape for shape in shapes if shape != held), None):
+    term = Term(entry["kind"])
+    if term.kind == "defect":
+        term = replace(term, at=defect_place(entry, shapes))
+    if term.kind == "file":
+        held, low, high = (entry["found"][key] for key in ("shape", "low", "high"))
+        if other := next((list(shape) for shape in shapes if list(shape) != held), None):
             raise BadKey(f"the array has shape {held}, but the lattice has {other}", ("path",))
-    place = defect_place(entry, shapes) if entry["kind"] == "defect" else ()
-    file = {key: entry.get(key, "") for key in ("path", "dataset", "sha256")}
-    return [Term(entry["kind"], strength, place, **file) for strength in entry["strength"]]
+        file = {key: entry.get(key, "") for key in ("path", "dataset", "sha256")}
+        term = replace(term, file_range=(low, high), **file)
+    return [replace(term, strength=strength) for strength in entry["strength"]]
 
 
 def count_fields(entries: list[Table]) -> int:
@@ -96,22 +100,8 @@ def fields(entries: list[Table], shapes: list[tuple[int, ...]]) -> list[tuple[Te
     ]
 
 
-def lowest_value(entry: Table) -> float:
-    """At the worst of its strengths. A Gaussian term is truncated to fit, so it counts as 0."""
-    found = entry.get("found", {})
-    unit_range = {
-        "constant": (1, 1),
-        "gaussian": (0, 0),
-        "bimodal": (-1, 1),
-        "box": (-1, 1),
-        "defect": (0, 1),
-        "file": (found.get("low"), found.get("high")),
-    }[entry["kind"]]
-    return min(strength * end for strength in entry["strength"] for end in unit_range)
-
-
-def require_bounded(quadratic: list[Table], sigma2: float) -> None:
-    lowest = sum(map(lowest_value, quadratic))
+def require_bounded(quadratic: tuple[Term, ...], sigma2: float) -> None:
+    lowest = sum(term.lowest for term in quadratic)
     if lowest <= -1 / sigma2:
         raise BadInput(
             f"these terms can take r down to {lowest:g}, which can leave the action unbounded: "

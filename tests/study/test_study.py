@@ -132,7 +132,7 @@ def test_an_array_is_known_by_its_values(tmp_path, monkeypatch):
         return {"kind": "file", "path": tmp_path / name, **keys}
 
     whole = ids(linear=term("h.npy"))
-    monkeypatch.setattr(arrays, "SLAB_SITES", 3)
+    monkeypatch.setattr(arrays, "SLAB_SITES", 6)
     assert whole == ids(linear=term("h.h5")) != ids(linear=term("other.npy"))
     with arrays.open_array(Term("file", path=str(tmp_path / "h.h5"))) as array:
         np.testing.assert_array_equal(array[2:4], h[2:4])
