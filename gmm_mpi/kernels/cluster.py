@@ -6,13 +6,13 @@ import numpy as np
 
 from gmm_mpi.kernels import rules
 from gmm_mpi.kernels.bits import exchange_where, first_lanes, popcount, set_bits, window
+from gmm_mpi.kernels.compress import append
 from gmm_mpi.kernels.jit import Function, Pointer, inline, kernel, retyped, shifted
 from gmm_mpi.kernels.labels import Forest, Graph, of_axis, run_of
 from gmm_mpi.kernels.layout import Field, Layout, Scratch, across, odd_lanes, vector_masks
 from gmm_mpi.kernels.random import Stream, draw, word_at
 from gmm_mpi.kernels.simd import (
     LANES,
-    append,
     arange,
     bits_of,
     convert,

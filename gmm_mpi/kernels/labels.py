@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.kernels.bits import funnel, lowest_bit, popcount, reverse, running_count, window
+from gmm_mpi.kernels.compress import append
 from gmm_mpi.kernels.jit import Pointer, inline, kernel, shifted
-from gmm_mpi.kernels.simd import LANES, append, arange, load, mask_of, store, where
+from gmm_mpi.kernels.simd import LANES, arange, load, mask_of, store, where
 from gmm_mpi.kernels.vector import Lanes
 
 CHUNK = 32  # words labelled at a time, so that the lists stay in the first-level cache

@@ -7,7 +7,6 @@ NumPy scalar type, a pointer or a vector, and gives only the type of the lanes.
 import inspect
 from typing import Any
 
-import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.extending import intrinsic
@@ -20,7 +19,7 @@ _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is 
 HAS_AVX2, HAS_AVX512 = (
     f"+{name}" in (config.CPU_FEATURES or _FEATURES) for name in ("avx2", "avx512f")
 )
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 def operation(define: Function) -> Function:
@@ -122,7 +121,7 @@ def view(x: Any, like: Any) -> Any:
     return kind, lambda context, builder, x, _: builder.bitcast(x, context.get_value_type(kind))
 
 
-def _element(builder: Any, pointer: Any, index: Any, vector_type: Any) -> Any:
+def element_address(builder: Any, pointer: Any, index: Any, vector_type: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), vector_type.as_pointer())
 
 
@@ -132,7 +131,9 @@ def load(pointer: Any, index: Any) -> Any:
     kind = Vector(pointer.dtype, LANES)
 
     def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
-        return builder.load(_element(builder, base, at, context.get_value_type(kind)), align=1)
+        return builder.load(
+            element_address(builder, base, at, context.get_value_type(kind)), align=1
+        )
 
     return kind, emit
 
@@ -142,7 +143,7 @@ def store(pointer: Any, index: Any, x: Any) -> Any:
     """Write the bits of all lanes, from `index` on."""
 
     def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> Any:
-        builder.store(value, _element(builder, base, at, value.type), align=1)
+        builder.store(value, element_address(builder, base, at, value.type), align=1)
         return context.get_dummy_value()
 
     return types.none, emit
@@ -218,40 +219,3 @@ def running_total(x: Any) -> Any:
         return value
 
     return x, emit
-
-
-def _compress_with_table(context: Any, builder: Any, value: Any, bits: Any) -> Any:
-    """Emit, for AVX2, the compression of eight 32-bit lanes by a look-up of their new order."""
-    is_set = np.arange(256)[:, None] >> np.arange(8) & 1
-    orders = np.argsort(-is_set, axis=1, stable=True).astype(np.uint8).tobytes()
-    table = context.insert_const_bytes(builder.module, orders, "compress_orders")
-    row = builder.shl(builder.zext(bits, _I64), _I64(3))
-    order = builder.load(_element(builder, table, row, ir.VectorType(_I8, 8)), align=1)
-    signature = ir.FunctionType(value.type, [value.type] * 2)
-    permute = builder.module.declare_intrinsic("llvm.x86.avx2.permd", (), signature)
-    return builder.call(permute, [value, builder.zext(order, value.type)])
-
-
-@operation
-def append(pointer: Any, length: Any, x: Any, bits: Any) -> Any:
-    """Add the lanes named by `bits` to a list, and return its new length.
-
-    Up to 16 elements beyond the end are overwritten.
-    """
-    by_table = HAS_AVX2 and not HAS_AVX512 and x.dtype.bitwidth == 32
-    width = 8 if by_table else LANES
-
-    def emit(context: Any, builder: Any, base: Any, end: Any, value: Any, wanted: Any) -> Any:
-        for first in range(0, x.count, width):
-            part = shuffle(builder, value, value, range(first, first + width))
-            chosen = builder.trunc(builder.lshr(wanted, _I64(first)), ir.IntType(width))
-            if by_table:
-                packed = _compress_with_table(context, builder, part, chosen)
-            else:
-                mask = builder.bitcast(chosen, ir.VectorType(ir.IntType(1), width))
-                packed = call_llvm(builder, "experimental.vector.compress", part, mask, part)
-            builder.store(packed, _element(builder, base, end, part.type), align=1)
-            end = builder.add(end, builder.zext(builder.ctpop(chosen), _I64))
-        return end
-
-    return types.int64, emit

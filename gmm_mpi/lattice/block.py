@@ -10,7 +10,7 @@ from gmm_mpi.kernels.layout import SLACK, TILE, Layout, Tiles
 from gmm_mpi.kernels.measure import Waves
 from gmm_mpi.kernels.simd import LANES
 from gmm_mpi.lattice.grid import Box, Shape, box_of, extents
-from gmm_mpi.spec import Boundary
+from gmm_mpi.spec import BadInput, Boundary
 
 SEAM = {"periodic": 1, "antiperiodic": -1, "open": 0}
 
@@ -74,7 +74,7 @@ class Block:
             not own.start <= part.start < part.stop <= own.stop
             for part, own in zip(box, self.box, strict=True)
         ):
-            raise ValueError(f"{box} is not within this rank's box, {self.box}")
+            raise BadInput(f"{box} is not within this rank's box, {self.box}")
         local = [
             (part.start - own.start, part.stop - own.start)
             for part, own in zip(box, self.box, strict=True)

@@ -55,7 +55,8 @@ def connect(comm: "Intracomm | None") -> Link:
         ctypes.cast(function, ctypes.c_void_p).value or 0
         for function in (library.MPI_Isend, library.MPI_Irecv, library.MPI_Wait)
     )
-    return Link(isend, irecv, wait, duplicate.handle, MPI.INT64_T.handle, *buffers)
+    handles = [ctypes.c_int64(owner.handle).value for owner in (duplicate, MPI.INT64_T)]
+    return Link(isend, irecv, wait, handles[0], handles[1], *buffers)
 
 
 @operation

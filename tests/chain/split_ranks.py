@@ -1,0 +1,57 @@
+"""Run on several ranks: on every process grid, a split chain equals the one on a single rank."""
+
+import itertools
+import math
+
+import numpy as np
+from mpi4py import MPI
+
+from gmm_mpi.chain import Chain, compile_kernels
+from gmm_mpi.spec import Term
+from tests.chain.cases import CLUSTER, RANDOM_R, mazes, spec, varied
+
+SHAPES = [(38,), (4, 4), (14, 22), (70, 150), (6, 10, 14), (4, 2, 6, 6)]
+EXTRAS = ("action", "correlator", "profile", "defect", "surface")
+world = MPI.COMM_WORLD
+
+
+def grids(shape):
+    limits = (*shape[:-1], shape[-1] // 2)
+    every = itertools.product(*(range(1, min(limit, world.size) + 1) for limit in limits))
+    return [grid for grid in every if math.prod(grid) == world.size]
+
+
+def compare(case, grid, field=None):
+    observables = {"cube": lambda chain: np.sum(chain.read()[0].astype(float) ** 3)}
+    whole, split = Chain(case, observables=observables), Chain(case, world, grid, observables)
+    if field is not None:
+        whole.write(field)
+        split.write(field[split.box])
+    expected, found = whole.sample(2), split.sample(2)
+    for everything, part in zip(whole.read(), split.read(), strict=True):
+        assert everything[split.box].tobytes() == part.tobytes(), (case, grid)
+    assert whole.checksum() == split.checksum()
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-12, atol=1e-10, err_msg=name)
+
+
+def comparisons():
+    for shape in SHAPES:
+        line = Term("defect", 0.7, ("1/2", *[None] * (len(shape) - 1)))
+        for grid in grids(shape):
+            for case in varied(shape):
+                yield case, grid
+            yield (
+                spec(shape, boundary=("open", "antiperiodic"), r=(line, *RANDOM_R), measure=EXTRAS),
+                grid,
+            )
+    for grid in grids((70, 74)):
+        for maze in mazes((70, 74)):
+            yield spec((70, 74), (CLUSTER,)), grid, maze
+
+
+compile_kernels([spec((2,)).point], world)
+count = len([compare(*arguments) for arguments in comparisons()])
+if world.rank == 0:
+    print(count)

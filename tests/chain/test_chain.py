@@ -1,0 +1,156 @@
+"""The chain as users call it."""
+
+import os
+import platform
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gmm_mpi.chain import Chain
+from gmm_mpi.spec import SAMPLER_VERSION, BadInput, Term
+from tests.chain.cases import GIBBS, HEATBATH, spec, varied
+
+GOLDEN = {
+    1: [
+        "beeae40163897f39",
+        "cc3e98aabd92643b",
+        "0d4580b72ab5fd94",
+        "8d345879e9b9dca8",
+        "5a7e6e3915dab713",
+        "9b01fddeafbd242e",
+    ]
+}
+GOLDEN_SCRIPT = "from tests.chain.test_chain import checksums; print(*checksums())"
+
+
+def checksums():
+    chains = [Chain(case) for case in (*varied((18, 50)), spec((6, 8, 10)), spec((4, 4, 4, 6)))]
+    for chain in chains:
+        chain.advance(5)
+    return [chain.checksum() for chain in chains]
+
+
+def test_golden_checksums_pin_the_sampler_version():
+    assert checksums() == GOLDEN[SAMPLER_VERSION]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma")])
+def test_older_processors_give_the_same_bits(cpu, features):
+    older = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    output = subprocess.check_output([sys.executable, "-c", GOLDEN_SCRIPT], env=older, text=True)
+    assert output.split() == GOLDEN[SAMPLER_VERSION]
+
+
+def test_the_field_and_the_step_are_the_whole_state():
+    for case in varied((10, 6, 14)):
+        first, second = Chain(case), Chain(case)
+        first.advance(3)
+        for box in second.slabs():
+            second.write(*first.read(box), box)
+        second.step = first.step
+        first.advance(4)
+        second.sample(4)
+        assert first.checksum() == second.checksum()
+
+
+def test_the_checksum_sees_each_site():
+    chain = Chain(spec((6, 6), start="plus"))
+    seen = {chain.checksum()}
+    for x, y in np.ndindex(6, 6):
+        site = (slice(x, x + 1), slice(y, y + 1))
+        for phi, z in ((0.84, -1), (0.8400001, 1)):
+            chain.write(phi, z, site)
+            seen.add(chain.checksum())
+        chain.write(0.84, 1, site)
+    assert len(seen) == 1 + 2 * 36
+
+
+@pytest.mark.parametrize(("start", "mean"), [("plus", 1), ("minus", -1), ("hot", 0)])
+def test_starts(start, mean):
+    phi, z = Chain(spec((200, 200), start=start)).read()
+    np.testing.assert_array_equal(phi, np.float32(0.84) * z)
+    assert z.mean() == pytest.approx(mean, abs=0.02)
+
+
+@pytest.mark.parametrize("observables", [None, {"corner": lambda chain: chain.read()[0][0, :2]}])
+def test_rows_do_not_depend_on_the_batches(observables):
+    case = spec((8, 8), measure_every=3, measure=("profile",))
+    whole = Chain(case, observables=observables).sample(20, origin=1)
+    chain = Chain(case, observables=observables)
+    parts = [chain.sample(steps, origin=1) for steps in (2, 1, 0, 11, 6)]
+    assert len(whole["phi"]) == 7
+    for name, values in whole.items():
+        np.testing.assert_array_equal(np.concatenate([part[name] for part in parts]), values)
+
+
+def test_two_updates_of_one_kind_draw_different_numbers():
+    """From φ = 0 the Gibbs step is a fair coin, so the second changes half of the first's signs."""
+    chain = Chain(spec((200, 200), (GIBBS, GIBBS), start="plus"))
+    chain.write(0.0)
+    assert chain.sample(1)["z_flips"][0] / 200**2 == pytest.approx(1, abs=0.02)
+
+
+def test_extras():
+    plane, point = Term("defect", 0.5, (None, "1/2", None)), Term("defect", 0.1, (1, 2, -1))
+    extras = ("correlator", "profile", "defect", "surface")
+    chain = Chain(
+        spec(
+            (8, 6, 10),
+            boundary=("antiperiodic", "periodic", "open"),
+            h=(point,),
+            r=(plane,),
+            measure=extras,
+        )
+    )
+    found = {name: values[-1] for name, values in chain.sample(3).items()}
+    phi, z = (values.astype(float) for values in chain.read())
+
+    def correlator(walls, seam):
+        longer, n = np.concatenate([walls, seam * walls]), len(walls)
+        return [walls @ longer[r : r + n] / (n if seam else n - r) for r in range(n // 2 + 1)]
+
+    expected = {
+        "defect0_phi": phi[1, 2, -1],
+        "defect1_z": z[:, 3].sum(),
+        "defect1_correlator": correlator(phi[:, 3].mean(axis=1), -1),
+        "surface2_phi": phi[..., 0].sum(),
+        "surface2_correlator": correlator(phi[..., 0].mean(axis=1), -1),
+        "profile_phi_0": phi.mean(axis=(1, 2)),
+        "profile_phi2_2": (phi**2).mean(axis=(0, 1)),
+        "correlator_1": correlator(phi.mean(axis=(0, 2)), 1),
+        "correlator_2": correlator(phi.mean(axis=(0, 1)), 0),
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=1e-12, err_msg=name)
+    assert "defect0_correlator" not in found
+
+
+def test_measuring_does_not_change_the_chain():
+    case = spec((8, 8))
+    assert (
+        case.id == replace(case, point=replace(case.point, measure_every=7, measure=("action",))).id
+    )
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda chain: chain.write(np.nan), "finite"),
+        (lambda chain: chain.write(1.0, 0), "z must be"),
+        (lambda chain: chain.advance(-1), "cannot take"),
+        (lambda chain: chain.read((slice(0, 9), slice(0, 8))), "not within"),
+        (lambda chain: Chain(chain.spec, grid=(2, 1)), "does not split"),
+        (lambda chain: Chain(chain.spec, observables={"phi": len}), "built-in"),
+        (lambda chain: Chain(spec((2**16, 2**16))), "use more"),
+    ],
+)
+def test_misuse_is_named_and_leaves_the_field(misuse, message):
+    chain = Chain(spec((8, 8), (HEATBATH,)))
+    before = chain.checksum()
+    with pytest.raises(BadInput, match=message):
+        misuse(chain)
+    assert chain.checksum() == before
