@@ -1,0 +1,100 @@
+"""One row of averages a point, and its JSON and CSV forms."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from gmm_mpi.fss import jackknife, observables
+from gmm_mpi.fss.averages import PointAverages, average
+from gmm_mpi.fss.features import EXTRA
+from gmm_mpi.fss.loading import Directories, group_by_point, read_stores, realization_of
+from gmm_mpi.spec import Model
+
+Row = dict[str, Any]
+ALWAYS = ("m", "abs_m", "m2", "m4", "phi2", "chi", "binder", "xi")
+
+
+def summarize(directories: Directories, per_realization: bool = False) -> list[Row]:
+    """The rows that `export` prints. What is withheld is None, and "reason" says why."""
+    groups = group_by_point(chain for store in read_stores(directories) for chain in store.chains)
+    if not per_realization:
+        return [point_row(average(chains, reweight=False)) for chains in groups]
+    return [
+        {"realization": number} | point_row(average(list(chains), reweight=False))
+        for group in groups
+        for (_, number), chains in groupby(group, realization_of)
+    ]
+
+
+def model_keys(model: Model) -> Row:
+    def terms(field: tuple) -> list[Row]:
+        return [{k: x for k, x in asdict(term).items() if x not in ("", ())} for term in field]
+
+    keys = {"dim": model.dim, "sigma2": model.sigma2, "boundary": list(model.boundary)}
+    return keys | {"linear": terms(model.linear), "quadratic": terms(model.quadratic)}
+
+
+def point_row(averages: PointAverages) -> Row:
+    point, checks = averages.point, averages.diagnostics
+    row: Row = {"shape": list(point.shape), "v": point.v} | model_keys(point.model)
+    row |= {"update": [update.kind for update in point.update], "precision": point.precision}
+    row |= {name: getattr(averages, name) for name in ("chains", "realizations", "samples")}
+
+    def put(name: str, value: Any, error: Any) -> None:
+        known = np.isfinite(value) & np.isfinite(error)
+        row[name], row[f"{name}_err"] = (np.where(known, x, None).tolist() for x in (value, error))
+
+    steps = math.nan if checks.reason else point.measure_every
+    put("tau_int", checks.tau * steps, checks.tau_error * steps)
+    for name in ALWAYS:
+        put(name, math.nan, math.nan)
+    verdict = {"drift": checks.drift, "start_disagreement": checks.starts}
+    last = {name: None if math.isnan(x) else x for name, x in verdict.items()}
+    if checks.reason:
+        return row | last | {"reason": checks.reason}
+
+    for name, resamples in observables.of_point(point, averages.means).items():
+        put(name, resamples[0], jackknife.error(resamples))
+    if not point.model.linear:  # the sign of M may be far slower than the blocks allow for
+        put("m", row["m"], checks.symmetric_m_error)
+    for column, resamples in averages.means.items():
+        if column.startswith(f"mean_{EXTRA}"):
+            name = column.removeprefix(f"mean_{EXTRA}")
+            taken = {name, f"{name}_err"} & {*row, *last, "reason", "realization"}
+            put(f"user_{name}" if taken else name, resamples[0], jackknife.error(resamples))
+    return row | last | {"reason": None}
+
+
+def as_json(rows: Any) -> str:
+    return json.dumps(rows, indent=1, allow_nan=False) + "\n"
+
+
+def as_csv(rows: list[Row]) -> str:
+    """Shapes read 16x32, other lists are JSON, and what is withheld is empty."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, names))
+    for row in rows:
+        cells = row | ({"shape": shape_text(row["shape"])} if "shape" in row else {})
+        writer.writerow(_cell(cells.get(name)) for name in names)
+    return text.getvalue()
+
+
+def shape_text(shape: Iterable[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps(value)
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + value  # a spreadsheet would run it as a formula
+    return value

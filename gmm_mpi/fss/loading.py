@@ -1,0 +1,172 @@
+"""Gather the chains of each point from output directories, and read them once, in pieces."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gmm_mpi.fss import blocksums, features
+from gmm_mpi.fss.features import Arrays
+from gmm_mpi.spec import BadInput, Point
+from gmm_mpi.store import Store, StoredChain, read_store
+
+Directories = str | os.PathLike | Iterable[str | os.PathLike]
+
+CELLS = 2000  # a point's rows are cut at least so finely, before τ sets the jackknife's blocks
+TRACE_BINS = 2**16  # longer histories are binned before τ is measured
+READ_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What is kept of a point's series."""
+
+    point: Point
+    chains: list[StoredChain]  # sorted by realization
+    realization: np.ndarray  # of each chain, renumbered from 0
+    cells: Arrays  # rows of `blocksums.reduce`, chain after chain
+    counts: np.ndarray  # measurements in each cell
+    owner: np.ndarray  # the chain of each cell
+    traces: dict[str, list[np.ndarray]]  # for each chain, the history of a few observables
+    bin: int  # measurements per entry of a trace
+
+
+def measurements(chain: StoredChain) -> int:
+    return chain.rows * (chain.block or 1)
+
+
+def realization_of(chain: StoredChain) -> tuple[int, int]:
+    """Chains see the same disorder if and only if they agree in this."""
+    spec = chain.spec
+    return (spec.seed, spec.realization) if spec.point.model.is_random else (0, 0)
+
+
+def as_paths(directories: Directories) -> list[str]:
+    listed = [directories] if isinstance(directories, str | os.PathLike) else directories
+    paths = list(map(os.fspath, listed))
+    if not paths:
+        raise BadInput("name at least one output directory")
+    return paths
+
+
+def read_stores(directories: Directories) -> list[Store]:
+    return [read_store(path) for path in as_paths(directories)]
+
+
+def group_by_point(chains: Iterable[StoredChain]) -> list[list[StoredChain]]:
+    """Pilots are left out. Of a chain that is given twice, the longer copy counts."""
+    longest = {chain.id: chain for chain in sorted(chains, key=measurements) if not chain.pilot}
+    groups = defaultdict(list)
+    for chain in sorted(longest.values(), key=lambda c: (realization_of(c), c.spec.index, c.id)):
+        point = chain.spec.point
+        groups[replace(point, model=point.model.without_paths()), chain.block].append(chain)
+
+    def place(key: tuple[Point, int]) -> tuple:
+        point, model = key[0], key[0].model
+        strengths = [term.strength for term in model.linear + model.quadratic]
+        return model.sigma2, strengths, repr(model), point.sites, point.shape, point.v, repr(key)
+
+    return [groups[key] for key in sorted(groups, key=place)]
+
+
+def begun(chains: list[StoredChain]) -> list[StoredChain]:
+    """The chains with data. Realizations weigh alike, so those that an unfinished run has barely
+    started must wait: a choice by length alone, which biases nothing."""
+    chains = [chain for chain in chains if chain.rows]
+    lengths: dict[tuple[int, int], int] = defaultdict(int)
+    for chain in chains:
+        lengths[realization_of(chain)] += chain.rows
+    least = np.median(list(lengths.values())) / 2 if chains else 0
+    return [chain for chain in chains if lengths[realization_of(chain)] >= least]
+
+
+def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
+    """Reduce the chains of one point, each of which has data."""
+    point, block = chains[0].spec.point, chains[0].block
+    lengths = [chain.rows for chain in chains]
+    merged = max(1, min(sum(lengths) // TRACE_BINS, int(np.median(lengths)) // 16))
+    merged = min(1 << merged.bit_length() - 1, blocksums.SLAB_ROWS)
+    cell = min(math.ceil(sum(lengths) / CELLS), blocksums.SLAB_ROWS)
+    keys = [realization_of(chain) for chain in chains]
+    number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
+    if len(number) > 1 and len(chains) < 2 * len(number):
+        cell = min(cell, math.ceil(min(lengths) / 2))  # a lone chain must be cut in two
+
+    cells, counts, owner = [], [], []
+    traces = defaultdict(list)
+    piece = _rows_per_read(chains[0])
+    for index, chain in enumerate(chains):
+        history = []
+        for columns in _pieces(chain, piece):
+            if block:
+                parts = [(_as_stored(columns, reweight), block)]
+            else:
+                parts = list(_reduced(point, columns, cell, reweight))
+            for rows, count in parts:
+                cells.append(rows)
+                counts += [count] * len(rows["log_weight"])
+                owner += [index] * len(rows["log_weight"])
+            history.append({n: _binned(x, merged) for n, x in _watched(point, columns).items()})
+        for name, trace in blocksums.concatenate(history).items():
+            traces[name].append(trace)
+    return Samples(
+        point=point,
+        chains=chains,
+        realization=np.array([number[key] for key in keys]),
+        cells=blocksums.concatenate(cells),
+        counts=np.array(counts, dtype=float),
+        owner=np.array(owner),
+        traces=dict(traces),
+        bin=merged * (block or 1),
+    )
+
+
+def at_simulated_v(grid: np.ndarray) -> np.ndarray:
+    return grid[..., grid.shape[-1] // 2]
+
+
+def _names(chain: StoredChain) -> list[str]:
+    return features.needed_columns(chain.spec.point, list(chain.columns))
+
+
+def _rows_per_read(chain: StoredChain) -> int:
+    """A multiple of every bin, with a bounded number of values however wide the rows are."""
+    width = sum(x.size for x in chain.series(_names(chain), 0, 1).values())
+    return blocksums.SLAB_ROWS * max(1, READ_VALUES // (width * blocksums.SLAB_ROWS))
+
+
+def _pieces(chain: StoredChain, rows: int) -> Iterator[Arrays]:
+    for start in range(0, chain.rows, rows):
+        yield chain.series(_names(chain), start, min(start + rows, chain.rows))
+
+
+def _reduced(
+    point: Point, columns: Arrays, cell: int, reweight: bool
+) -> Iterator[tuple[Arrays, int]]:
+    rows = len(columns["z"])
+    whole = rows - rows % cell
+    for start, stop, count in ((0, whole, cell), (whole, rows, rows - whole)):
+        if stop > start:
+            part = {name: x[start:stop] for name, x in columns.items()}
+            yield blocksums.reduce(point, part, count, reweight), count
+
+
+def _as_stored(rows: Arrays, reweight: bool) -> Arrays:
+    if reweight:
+        return rows
+    return {n: x if n.startswith("mean_") else at_simulated_v(x)[:, None] for n, x in rows.items()}
+
+
+def _watched(point: Point, columns: Arrays) -> Arrays:
+    if "log_weight" in columns:
+        moments = {name: at_simulated_v(columns[f"grid_{name}"]) for name in ("m", "abs_m", "m2")}
+        return moments | {"energy": columns["mean_energy"]}
+    m = columns["phi"] / point.sites
+    return {"m": m, "abs_m": np.abs(m), "m2": m * m, "energy": columns["z_force"] / point.sites}
+
+
+def _binned(series: np.ndarray, size: int) -> np.ndarray:
+    return series[: len(series) - len(series) % size].reshape(-1, size).sum(axis=1) / size
