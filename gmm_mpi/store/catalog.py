@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gmm_mpi.store.durable import Damage
-from gmm_mpi.store.segment import FIELD, SERIES, SNAPSHOTS, Mark, Piece, Segment
+from gmm_mpi.store.segment import CHECKPOINT_STREAMS, FIELD, SERIES, SNAPSHOTS, Mark, Piece, Segment
 
 DATA = "data"
 SERIES_FILE, CHECKPOINT_FILE = "series", "checkpoint"
@@ -47,13 +47,9 @@ def without_overlaps(pieces: Iterable[Piece]) -> list[Piece]:
     return kept
 
 
-class Resume(NamedTuple):
-    """Where a chain goes on from. The rows that are stored already may reach past its mark."""
-
-    rows: int = 0
-    snapshots: int = 0
-    mark: Mark | None = None
-    checkpoint: dict[str, Piece] = {}
+class Checkpoint(NamedTuple):
+    mark: Mark
+    pieces: dict[str, Piece]  # by stream
 
 
 class Catalog:
@@ -133,14 +129,13 @@ class Catalog:
         fields = self.fields(chain)
         return [mark for mark in self.marks(chain) if mark.step in fields]
 
-    def resume(self, chain: str, streams: tuple[str, ...]) -> Resume:
-        rows, snapshots = self.covered(chain, SERIES), self.covered(chain, SNAPSHOTS)
-        for mark in self.checkpoints(chain):
-            checkpoint = {
-                stream: piece
-                for stream in streams
-                for piece in self._pieces.get((chain, stream), ())
-                if piece.first == mark.step
-            }
-            return Resume(rows, snapshots, mark, checkpoint)
-        return Resume(rows, snapshots)
+    def newest_checkpoint(self, chain: str) -> Checkpoint | None:
+        if chain not in self._marks or not (marks := self.checkpoints(chain)):
+            return None
+        pieces = {
+            stream: piece
+            for stream in CHECKPOINT_STREAMS
+            for piece in self._pieces.get((chain, stream), ())
+            if piece.first == marks[0].step
+        }
+        return Checkpoint(marks[0], pieces)

@@ -1,6 +1,5 @@
 """Chooses the files to delete or to merge, and what of them to keep. Not collective."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from gmm_mpi.lattice.grid import slabs
 from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName, without_overlaps
-from gmm_mpi.store.segment import SERIES, SLAB_BYTES, Box, Mark, Piece
+from gmm_mpi.store.segment import SERIES, SLAB_BYTES, Mark, Piece
 from gmm_mpi.store.writer import Layout, Part
 
 GENERATIONS = 2
@@ -48,7 +48,12 @@ def merge_series(catalog: Catalog, paths: list[Path]) -> Merge:
         SERIES_FILE,
         paths,
         [piece for group in pieces.values() for piece in without_overlaps(group)],
-        [mark for group in marks.values() for mark in sorted(group)[-GENERATIONS:]],
+        [
+            mark
+            for chain, group in marks.items()
+            for mark in sorted(group)
+            if mark == max(group) or mark.step in catalog.fields(chain)
+        ],
     )
 
 
@@ -98,44 +103,28 @@ def choose_merges(catalog: Catalog, paths: list[Path], limit: int | None) -> lis
     return merges + [merge_series(catalog, group) for group in groups_to_merge(sizes, limit)]
 
 
-def tiles(shape: tuple[int, ...], most: int) -> Iterator[Box]:
-    """Boxes of at most `most` sites that cover `shape`."""
-    sides = []
-    for extent in reversed(shape):
-        sides.append(side := max(1, min(extent, most)))
-        most //= side
-    cuts = [
-        [slice(start, min(start + side, extent)) for start in range(0, extent, side)]
-        for extent, side in zip(shape, reversed(sides), strict=True)
-    ]
-    return itertools.product(*cuts)
-
-
-def slabs_of(piece: Piece) -> Iterator[tuple[int, Part]]:
+def parts_of(piece: Piece) -> Iterator[tuple[int, Part]]:
     """The parts that copy `piece`, each with its size in bytes."""
     table = piece.table
-    layout = Layout(table.stream, table.columns)
-    if table.row_bytes <= SLAB_BYTES or table.stream == SERIES:
-        # A checkpoint's pieces are numbered by step, not by row, and so cannot be cut.
-        rows = max(1, SLAB_BYTES // table.row_bytes) if table.stream == SERIES else piece.rows
-        for first in range(piece.first, piece.stop, rows):
-            slab = piece.clip(first, first + rows)
-            yield slab.nbytes, Part(layout, piece.chain, first, slab.rows, slab.read)
+    part = partial(Part, Layout(table.stream, table.columns), piece.chain)
+    if table.stream == SERIES:
+        rows = max(1, SLAB_BYTES // table.row_bytes)
+        for cut in (piece.clip(row, row + rows) for row in range(piece.first, piece.stop, rows)):
+            yield cut.nbytes, part(cut.first, cut.rows, cut.read)
+    elif table.row_bytes <= SLAB_BYTES or piece.rows > 1:
+        yield piece.nbytes, part(piece.first, piece.rows, piece.read)
     else:
-        shape = table.columns[0].shape
-        for box in tiles(shape, SLAB_BYTES * math.prod(shape) // table.row_bytes):
-            yield (
-                SLAB_BYTES,
-                Part(layout, piece.chain, piece.first, 1, partial(piece.read, box), box),
-            )
+        boxes = slabs(tuple(slice(0, extent) for extent in table.columns[0].shape))
+        for box in boxes:
+            yield piece.nbytes // len(boxes), part(piece.first, 1, partial(piece.read, box), box)
 
 
 def share_out(pieces: list[Piece], ranks: int) -> list[list[Part]]:
     """Consecutive runs of about equal size, one for each rank."""
-    slabs = [slab for piece in pieces for slab in slabs_of(piece)]
-    total, done = sum(size for size, _ in slabs), 0
+    parts = [part for piece in pieces for part in parts_of(piece)]
+    total, done = sum(size for size, _ in parts), 0
     shares: list[list[Part]] = [[] for _ in range(ranks)]
-    for size, part in slabs:
+    for size, part in parts:
         shares[done * ranks // total].append(part)
         done += size
     return shares

@@ -1,19 +1,19 @@
 """A directory as a running job holds it: checked, leased, committed to and kept tidy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from mpi4py import MPI
 
-from gmm_mpi.store.catalog import CHECKPOINT_FILE, DATA, SERIES_FILE, Catalog, FileName, Resume
+from gmm_mpi.store.catalog import CHECKPOINT_FILE, DATA, SERIES_FILE, Catalog, Checkpoint, FileName
 from gmm_mpi.store.collective import on_all, on_root, raised_everywhere
 from gmm_mpi.store.compaction import Merge, choose_merges, share_out
 from gmm_mpi.store.durable import UNPUBLISHED, Damage, publish, sync
 from gmm_mpi.store.lease import WHOLE, Lease, Shard
-from gmm_mpi.store.manifest import Provenance
-from gmm_mpi.store.segment import CARRY, FIELD, SERIES, SNAPSHOTS, WINDOW, Mark, Segment
+from gmm_mpi.store.manifest import NAME, Provenance
+from gmm_mpi.store.segment import CHECKPOINT_STREAMS, Mark, Segment
 from gmm_mpi.store.writer import Part, write_aside
 
 
@@ -83,6 +83,9 @@ class Ledger:
         for path in (self.directory / DATA).glob(f"*-*{UNPUBLISHED}"):
             if self._owns(path):
                 path.unlink()
+        if self.shard == WHOLE:
+            for path in self.directory.glob(f"{NAME}.*{UNPUBLISHED}"):
+                path.unlink()
         (self.directory / DATA).mkdir(exist_ok=True)
         sync(self.directory)
         return max((FileName.of(path).number for path in paths), default=0)
@@ -105,20 +108,17 @@ class Ledger:
         if self.comm.rank == 0:
             self.lease.release()
 
-    def resumes(self, chains: Iterable[str]) -> list[Resume]:
-        """Valid until the next `compact`, which may move checkpoints."""
-        streams = (FIELD, CARRY, WINDOW)
-        return on_root(self.comm, lambda: [self.catalog.resume(c, streams) for c in chains])
+    def checkpoints(self, chains: list[str]) -> list[Checkpoint | None]:
+        """Valid until the next `compact`, which may move them."""
+        return on_root(self.comm, lambda: list(map(self.catalog.newest_checkpoint, chains)))
 
     def commit(self, parts: list[Part], marks: list[Mark]) -> None:
         """The checkpoints count only once the series file, which holds their marks, appears."""
         self._number += 1
-        self._write(
-            CHECKPOINT_FILE, [p for p in parts if p.layout.stream not in (SERIES, SNAPSHOTS)], []
-        )
-        self._write(
-            SERIES_FILE, [p for p in parts if p.layout.stream in (SERIES, SNAPSHOTS)], marks
-        )
+        checkpoints = [part for part in parts if part.layout.stream in CHECKPOINT_STREAMS]
+        series = [part for part in parts if part.layout.stream not in CHECKPOINT_STREAMS]
+        self._write(CHECKPOINT_FILE, checkpoints, [])
+        self._write(SERIES_FILE, series, marks)
 
     def _write(self, kind: str, parts: list[Part], marks: list[Mark]) -> None:
         path = self.directory / DATA / str(FileName(kind, self._writer, self._number))

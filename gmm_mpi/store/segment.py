@@ -14,13 +14,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from gmm_mpi.lattice.grid import Box, extents
 from gmm_mpi.store.durable import Damage, unseal
 from gmm_mpi.store.manifest import Provenance
 
 # The streams. Rows of the first two are numbered from 0, and kept for good in series files.
 SERIES, SNAPSHOTS = "series", "snapshots"
 # These make up a checkpoint, are numbered by the chain's step, and are kept in checkpoint files.
-FIELD, CARRY, WINDOW = "field", "carry", "window"
+FIELD, CARRY, WINDOW = CHECKPOINT_STREAMS = "field", "carry", "window"
 
 SLAB_BYTES = 1 << 24
 LENGTH_DIGITS = 16
@@ -38,8 +39,6 @@ MARKS = np.dtype(
         ("checksum", "S64"),
     ]
 )
-
-Box = tuple[slice, ...]
 
 
 class Column(msgspec.Struct, frozen=True):
@@ -209,7 +208,7 @@ class Piece(NamedTuple):
     def read(self, box: Box | None = None) -> dict[str, np.ndarray]:
         """All the rows, or else `box` of the only row."""
         columns = self.table.columns
-        if box is None or all(s.stop - s.start == n for s, n in zip(box, columns[0].shape)):  # noqa: B905
+        if box is None or extents(box) == columns[0].shape:
             arrays = {c.name: np.empty((self.rows, *c.shape), c.dtype) for c in columns}
             self.read_into(arrays)
             return arrays if box is None else {name: array[0] for name, array in arrays.items()}

@@ -16,6 +16,7 @@ import h5py
 import numpy as np
 from mpi4py import MPI
 
+from gmm_mpi.lattice.grid import Box
 from gmm_mpi.store.collective import on_all, on_root
 from gmm_mpi.store.durable import FORMAT_VERSION, aside, seal, sync
 from gmm_mpi.store.manifest import Provenance
@@ -24,7 +25,6 @@ from gmm_mpi.store.segment import (
     MARKS,
     PIECES,
     SLAB_BYTES,
-    Box,
     Column,
     Footer,
     Index,

@@ -1,0 +1,72 @@
+"""The memory and disk that there are, and the disk that a study takes. Not collective."""
+
+import math
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from gmm_mpi.campaign.costs import gigabytes
+from gmm_mpi.columns import standard_names
+from gmm_mpi.spec import BadInput, Point
+from gmm_mpi.store.manifest import Entry
+from gmm_mpi.store.segment import Mark
+from gmm_mpi.study import Sampling
+
+BLOCK_ROW_BYTES = 2400
+
+
+def cgroup_limits() -> Iterator[int]:
+    """Batch systems and containers confine a job's memory this way."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = Path(line.split(":", 2)[2])
+            for folder in (group, *group.parents):
+                for pattern in ("{}/memory.max", "/memory{}/memory.limit_in_bytes"):
+                    with suppress(OSError, ValueError):
+                        yield int(Path("/sys/fs/cgroup" + pattern.format(folder)).read_text())
+
+
+def node_memory() -> int:
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *cgroup_limits()])
+
+
+@cache
+def row_bytes(point: Point) -> int:
+    """Exact for the standard columns, and about right for the extras."""
+    widths = {"action": 1, "correlator": sum(point.shape) // 2, "profile": 2 * sum(point.shape)}
+    extras = sum(widths.get(extra, max(point.shape) // 2 + 3) for extra in point.measure)
+    return 8 * (len(standard_names(point)) + extras)
+
+
+def chain_bytes(point: Point, steps: int, snapshot_every: int, block: int, checkpoints: int) -> int:
+    rows, row = steps // point.measure_every, row_bytes(point)
+    series = math.ceil(rows / block) * (BLOCK_ROW_BYTES + row) if block else rows * row
+    fields = checkpoints + (snapshot_every and steps // snapshot_every)
+    return series + fields * point.sites * (5 if point.precision == "float32" else 9)
+
+
+def sampling_bytes(s: Sampling) -> int:
+    """With the two checkpoints that a chain has while the study runs."""
+    return s.chains * s.realizations * chain_bytes(s.point, s.steps, s.snapshot_every, s.block, 2)
+
+
+def bytes_left(point: Point, entry: Entry, mark: Mark | None) -> int:
+    steps = entry.steps - (mark.steps if mark else 0)
+    if steps <= 0:
+        return 0
+    return chain_bytes(point, steps, entry.snapshot_every, entry.block, 1 if mark else 2)
+
+
+def free_disk(directory: Path) -> int:
+    return shutil.disk_usage(next(p for p in (directory, *directory.parents) if p.exists())).free
+
+
+def require_disk(directory: Path, need: int) -> None:
+    if need > (free := free_disk(directory)):
+        raise BadInput(
+            f"not enough disk space: the study has {gigabytes(need)} to write, and {directory} has "
+            f"{gigabytes(free)} free. Make room, or store less with measure_every or block."
+        )

@@ -1,0 +1,113 @@
+"""What a chain costs in time, memory and disk, and so on how many ranks it may run."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from gmm_mpi.campaign.schedule import Option, Work
+from gmm_mpi.campaign.thermalization import expected_steps
+from gmm_mpi.lattice.cost import bytes_per_rank, seconds_per_step
+from gmm_mpi.lattice.grid import MAX_SITES_PER_RANK, can_split, choose_grid, largest_share
+from gmm_mpi.spec import BadInput, Point
+from gmm_mpi.store.manifest import Entry
+from gmm_mpi.store.segment import Mark
+
+LEAST_SHARE = 1 << 14  # sites; on less, a rank mostly waits for its neighbours
+SETUP_SECONDS = 5e-4
+LEAST_GAIN = 1.03
+
+
+def kind_of(point: Point) -> Hashable:
+    """Points of one kind cost the same."""
+    model = point.model
+    terms = (bool(model.linear), bool(model.quadratic), model.boundary)
+    return point.shape, point.update, point.precision, point.measure_every, point.measure, terms
+
+
+def steps_in_all(entry: Entry, mark: Mark | None) -> int:
+    """Thermalisation included, and guessed where it is not yet known."""
+    if mark and mark.thermalization >= 0:
+        return mark.thermalization + entry.steps
+    if entry.thermalize is not None:
+        return entry.thermalize + entry.steps
+    return expected_steps(mark.step if mark else 0) + entry.steps
+
+
+def candidate_widths(ranks: int) -> list[int]:
+    """Numbers with only small factors make compact grids."""
+    return [n for n in range(1, ranks + 1) if n in (ranks, 11, 13) or pow(210, 64, n) == 0]
+
+
+def gigabytes(count: float) -> str:
+    return f"{count / 1e9:.3g} GB"
+
+
+class Costs:
+    """Estimates, corrected by what has been measured. Not collective."""
+
+    def __init__(self, ranks: int, ranks_per_chain: int | None, memory_per_rank: float) -> None:
+        if ranks_per_chain is not None and (ranks_per_chain < 1 or ranks % ranks_per_chain):
+            raise BadInput(f"--ranks-per-chain {ranks_per_chain} does not divide {ranks} rank(s)")
+        self.ranks, self.ranks_per_chain, self.memory = ranks, ranks_per_chain, memory_per_rank
+        self._estimates: dict[Hashable, tuple[Option, ...]] = {}
+        self._measured: Counter = Counter()
+        self._expected: Counter = Counter()
+
+    def _fits(self, point: Point, width: int) -> bool:
+        share = math.prod(largest_share(point.shape, choose_grid(point.shape, width)))
+        return share <= MAX_SITES_PER_RANK and bytes_per_rank(point, width) <= self.memory
+
+    def _estimate(self, point: Point) -> tuple[Option, ...]:
+        widths = [self.ranks_per_chain] if self.ranks_per_chain else candidate_widths(self.ranks)
+        options: list[Option] = []
+        for width in widths:
+            if options and point.sites < width * LEAST_SHARE:
+                break
+            if (self.ranks_per_chain or can_split(point.shape, width)) and self._fits(point, width):
+                seconds = seconds_per_step(point, width)
+                if not options or seconds * LEAST_GAIN < options[-1].seconds_per_step:
+                    options.append(Option(width, seconds))
+        if not options:
+            raise BadInput(
+                f"a lattice of shape {list(point.shape)} does not fit on {widths[-1]} rank(s): "
+                f"it needs {gigabytes(bytes_per_rank(point, 1))} of memory in all, and a rank may "
+                f"take {gigabytes(self.memory)} and 2^30 sites. Give it more ranks or more nodes."
+            )
+        return tuple(options)
+
+    def estimated(self, point: Point) -> tuple[Option, ...]:
+        """Raises BadInput if the lattice cannot be placed."""
+        if (kind := kind_of(point)) not in self._estimates:
+            self._estimates[kind] = self._estimate(point)
+        return self._estimates[kind]
+
+    def learn(self, timings: Iterable[tuple[Point, int, int, float]]) -> None:
+        """Each timing is a point, the ranks it ran on, its steps and their seconds."""
+        for point, width, steps, seconds in timings:
+            for key in (kind_of(point), None):
+                self._measured[key] += seconds
+                self._expected[key] += steps * seconds_per_step(point, width)
+
+    def options(self, point: Point) -> tuple[Option, ...]:
+        # A kind that has hardly run is taken to deviate as the others do on average.
+        prior = 0.01
+        overall = (self._measured[None] + prior) / (self._expected[None] + prior)
+        kind = kind_of(point)
+        factor = (self._measured[kind] + prior * overall) / (self._expected[kind] + prior)
+        return tuple(Option(ranks, seconds * factor) for ranks, seconds in self.estimated(point))
+
+    def work(
+        self, points: list[Point], entries: list[Entry], marks: Iterable[Mark | None]
+    ) -> list[Work]:
+        """What is left of each chain after its mark."""
+        options = {place: self.options(points[place]) for place in {e.point for e in entries}}
+        return [
+            Work(
+                steps_in_all(entry, mark)
+                - (mark.step if mark else 0)
+                + SETUP_SECONDS / options[entry.point][0].seconds_per_step,
+                options[entry.point],
+                begun=mark is not None,
+            )
+            for entry, mark in zip(entries, marks, strict=True)
+        ]

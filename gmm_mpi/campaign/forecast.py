@@ -1,0 +1,78 @@
+"""What `plan` prints: a study's layout, memory, disk and time on a number of ranks."""
+
+import os
+from collections import Counter, defaultdict
+
+from gmm_mpi.campaign.capacity import node_memory, sampling_bytes
+from gmm_mpi.campaign.costs import SETUP_SECONDS, Costs, gigabytes
+from gmm_mpi.campaign.progress import clock, table
+from gmm_mpi.campaign.schedule import Work, least_seconds, make_schedule
+from gmm_mpi.campaign.thermalization import TYPICAL_STEPS
+from gmm_mpi.lattice.cost import bytes_per_rank
+from gmm_mpi.study import Sampling, Study
+
+# A search for v_c samples about this many couplings at each size, after this many pilot steps.
+SEARCH_COUPLINGS, SEARCH_STEPS = 2, 10_000
+# Python, the libraries and the buffered series.
+BASE_BYTES = 400e6
+
+
+def work_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
+    options = costs.estimated(sampling.point)
+    thermalize = TYPICAL_STEPS if sampling.thermalize is None else sampling.thermalize
+    chains = sampling.chains * sampling.realizations * (SEARCH_COUPLINGS if searching else 1)
+    steps = thermalize + sampling.steps + searching * SEARCH_STEPS / chains
+    return [Work(steps + SETUP_SECONDS / options[0].seconds_per_step, options)] * chains
+
+
+def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None) -> str:
+    """Raises BadInput if the study cannot be placed. `memory` is in bytes, for each rank."""
+    costs = Costs(ranks, ranks_per_chain, memory or node_memory() / min(ranks, os.cpu_count() or 1))
+    work: list[Work] = []
+    owners: list[Sampling] = []
+    disk: Counter = Counter()
+    for searching, samplings in enumerate((study.samplings, study.searches)):
+        for sampling in samplings:
+            work += (chains := work_of(sampling, costs, bool(searching)))
+            owners += [sampling] * len(chains)
+            disk[sampling.point.shape] += sampling_bytes(sampling) * SEARCH_COUPLINGS**searching
+    groups = make_schedule(work, ranks).groups
+    width_of = {place: len(group.ranks) for group in groups for place in group.queue}
+    places = defaultdict(list)
+    for place, sampling in enumerate(owners):
+        places[sampling.point.shape].append(place)
+
+    rows = [("shape", "chains", "ranks per chain", "memory per rank", "disk", "core-hours")]
+    for shape, own in sorted(places.items()):
+        layouts = {(id(owners[p]), width_of.get(p, work[p].options[0].ranks)): p for p in own}
+        widths = [width for _, width in layouts]
+        field = max(bytes_per_rank(owners[p].point, width) for (_, width), p in layouts.items())
+        rows.append(
+            (
+                "x".join(map(str, shape)),
+                f"{len(own):,}",
+                " to ".join(map(str, sorted({min(widths), max(widths)}))),
+                gigabytes(BASE_BYTES + field),
+                gigabytes(disk[shape]),
+                f"{sum(work[p].core_seconds for p in own) / 3600:.3g}",
+            )
+        )
+    used = sum(len(group.ranks) for group in groups)
+    core_hours = sum(w.core_seconds for w in work) / 3600
+    lines = [
+        table(rows),
+        f"In all: {core_hours:.3g} core-hours, {gigabytes(disk.total())} of disk, and about "
+        f"{clock(least_seconds(work, ranks))} on {ranks:,} rank(s) in {len(groups):,} group(s).",
+        "Times are estimates for a recent core; `bench` measures this machine's.",
+    ]
+    if used < ranks:
+        lines.append(f"Only {used:,} rank(s) have work: ask for fewer, or for more chains.")
+    if any(s.thermalize is None and is_local(s) for s in study.samplings + study.searches):
+        lines.append(
+            'Without "cluster" in update, thermalising near v_c takes about 10 L^2.17 steps more.'
+        )
+    return "\n".join(lines)
+
+
+def is_local(sampling: Sampling) -> bool:
+    return all(update.kind != "cluster" for update in sampling.point.update)

@@ -1,0 +1,160 @@
+"""Runs a list of chains to its end: schedule, sample until a checkpoint is due, commit, repeat."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mpi4py import MPI
+
+from gmm_mpi.campaign.ballot import Ballot, Vote
+from gmm_mpi.campaign.costs import Costs
+from gmm_mpi.campaign.progress import Progress
+from gmm_mpi.campaign.schedule import Group, make_schedule
+from gmm_mpi.campaign.stopping import Deadline, was_signalled
+from gmm_mpi.campaign.worker import Worker
+from gmm_mpi.chain import Observable, compile_kernels
+from gmm_mpi.spec import Point
+from gmm_mpi.store.catalog import Checkpoint
+from gmm_mpi.store.ledger import Ledger
+from gmm_mpi.store.manifest import Entry
+
+NAP_SECONDS = 5e-4
+REPORT_SECONDS = 0.25
+# Checkpoints that the user did not ask for take at most one part in this many of the time.
+THRIFT = 40
+ASSUMED_BYTES_PER_SECOND = 1e8  # until a commit has been timed
+
+
+def is_done(entry: Entry, checkpoint: Checkpoint | None) -> bool:
+    return checkpoint is not None and checkpoint.mark.steps >= entry.steps
+
+
+@dataclass
+class Sampler:
+    """Its public methods are collective over `comm`."""
+
+    comm: MPI.Intracomm
+    ledger: Ledger
+    costs: Costs
+    progress: Progress
+    deadline: Deadline
+    checkpoint_every: float
+    observables: Mapping[str, Observable]
+
+    def __post_init__(self) -> None:
+        self.worker = Worker(self.comm, range(self.comm.rank, self.comm.rank + 1), self.observables)
+        self.sampling_seconds = 0.0  # summed over the ranks
+        self._commit_seconds = 0.0  # of the last checkpoint, with its compaction and scheduling
+        self._seconds_per_byte = 1 / ASSUMED_BYTES_PER_SECOND
+        self._ballot_seconds = 0.0
+
+    def close(self) -> None:
+        self.worker.close()
+
+    def finish(self, points: list[Point], entries: list[Entry], label: str) -> Vote:
+        """Returns the last vote, which says whether, and why, work was left undone."""
+        vote, pending = Vote(), entries
+        began = time.monotonic()
+        while True:
+            checkpoints = self.ledger.checkpoints([entry.id for entry in pending])
+            left = [pair for pair in zip(pending, checkpoints, strict=True) if not is_done(*pair)]
+            if not left:
+                return Vote()
+            if vote.stops:
+                return vote
+            if pending is entries:
+                compile_kernels(points, self.comm)
+                began = time.monotonic()
+            pending = [entry for entry, _ in left]
+            lifetime = self._schedule(points, entries, left)
+            self._commit_seconds = max(time.monotonic() - began, 0.01)
+            vote = self._sample(lifetime, label)
+            began = time.monotonic()
+            self._commit(large_too=True)
+            timings = [t for ts in self.comm.allgather([*self.worker.timings.values()]) for t in ts]
+            self.costs.learn(timings)
+            self.sampling_seconds += sum(width * seconds for _, width, _, seconds in timings)
+            self.ledger.compact(stop=lambda: vote.stops)  # noqa: B023
+
+    def _schedule(
+        self, points: list[Point], entries: list[Entry], left: list[tuple[Entry, Checkpoint | None]]
+    ) -> float:
+        """Gives this rank its group and queue. Returns the schedule's lifetime."""
+        pending = [entry for entry, _ in left]
+        work = self.costs.work(points, pending, (c and c.mark for _, c in left))
+        schedule = make_schedule(work, self.comm.size)
+        alone = Group(range(self.comm.rank, self.comm.rank + 1), [], 0.0)
+        group = next((group for group in schedule.groups if self.comm.rank in group.ranks), alone)
+        if group.ranks != self.worker.ranks:
+            self.worker.close()
+            self.worker = Worker(self.comm, group.ranks, self.observables)
+        self.worker.assign(
+            (pending[i], pending[i].spec(points), left[i][1], work[i].core_seconds / work[i].steps)
+            for i in group.queue
+        )
+        self._field_bytes = sum(
+            9 * points[pending[g.queue[0]].point].sites for g in schedule.groups
+        )
+        self._work_left = sum(w.core_seconds for w in work)
+        whole = self.costs.work(points, entries, [None] * len(entries))
+        self._work_in_all = max(self._work_left, sum(w.core_seconds for w in whole))
+        return schedule.lifetime
+
+    def _sample(self, lifetime: float, label: str) -> Vote:
+        """Until the ranks vote to end the schedule."""
+        worker, had_work = self.worker, bool(self.worker.queue)
+        began = worked = reported = cast = time.monotonic()
+        ballot, held = None, False
+        while True:
+            if worker.queue and not held:
+                worker.run_batch()
+                worked = time.monotonic()
+            else:
+                time.sleep(NAP_SECONDS)
+            now = time.monotonic()
+            if ballot is None:
+                interval = min(self.checkpoint_every, max(lifetime, THRIFT * self._commit_seconds))
+                idle = now - worked if had_work and not worker.queue else 0.0
+                ballot, cast = Ballot(self.comm, self._vote(now - began > interval, idle)), now
+            waiting, held = map(bool, worker.agree(not ballot.is_counted(), worker.needs_commit))
+            if waiting:
+                continue
+            result, ballot = ballot.result, None
+            self._ballot_seconds = max(self._ballot_seconds, now - cast)
+            if result.ends_schedule:
+                return result
+            if result.full_buffer:
+                self._commit(large_too=False)
+                held, lifetime = False, 0.0  # a checkpoint soon, after which old ones can go
+            if now - reported > REPORT_SECONDS:
+                reported = now
+                self._report(label, result.work_done, now - began)
+
+    def _vote(self, checkpoint: bool, idle_seconds: float) -> Vote:
+        worker, ranks = self.worker, self.comm.size
+        unwritten = self._field_bytes + ranks * worker.buffer.nbytes
+        commit = max(self._commit_seconds, unwritten * self._seconds_per_byte)
+        return Vote(
+            signal=was_signalled(),
+            deadline=self.deadline.is_near(2 * commit + 3 * self._ballot_seconds),
+            checkpoint=checkpoint,
+            full_buffer=worker.wants_commit,
+            busy=bool(worker.queue),
+            idleness=idle_seconds / (2 * self._commit_seconds * ranks),
+            work_done=worker.work_done,
+        )
+
+    def _commit(self, large_too: bool) -> None:
+        began, buffer = time.monotonic(), self.worker.buffer
+        self.worker.save(large_too)
+        self.ledger.commit(buffer.parts, buffer.marks)
+        if (written := self.comm.allreduce(buffer.nbytes)) > ASSUMED_BYTES_PER_SECOND / 4:
+            self._seconds_per_byte = (time.monotonic() - began) / written
+        buffer.clear()
+
+    def _report(self, label: str, done: float, seconds: float) -> None:
+        left = max(self._work_left - done, 0.0)
+        holder = self.ledger.lease.holder
+        holder.fraction_done = 1 - left / self._work_in_all
+        holder.seconds_left = left * seconds / done if done else left / self.comm.size
+        self.progress.show(label, holder.fraction_done, holder.seconds_left)

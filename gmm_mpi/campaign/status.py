@@ -1,0 +1,56 @@
+"""A directory's progress, for people and for programs."""
+
+import json
+from collections import defaultdict
+
+from gmm_mpi.campaign.progress import clock, table
+from gmm_mpi.store import Store, StoredChain
+from gmm_mpi.store.lease import WHOLE, live_holders
+
+
+def status_json(store: Store) -> str:
+    chains = [
+        {"id": c.id, "steps": c.steps, "checksum": c.checksum, "thermalization": c.thermalization}
+        for c in store.chains
+        if not c.pilot
+    ]
+    running = [
+        {
+            key: getattr(job, key)
+            for key in ("host", "pid", "shard", "fraction_done", "seconds_left")
+        }
+        for job in live_holders(store.directory)
+    ]
+    seed = store.study.get("seed")
+    return json.dumps(
+        {"complete": store.complete, "seed": seed, "running": running, "chains": chains}
+    )
+
+
+def status_text(store: Store) -> str:
+    sizes: dict[tuple[int, ...], list[StoredChain]] = defaultdict(list)
+    for chain in store.chains:
+        if not chain.pilot:
+            sizes[chain.spec.point.shape].append(chain)
+    rows = [("shape", "chains", "finished", "steps committed", "of")]
+    for shape, chains in sorted(sizes.items()):
+        counts = zip(*((1, c.steps >= c.target, c.steps, c.target) for c in chains), strict=True)
+        rows.append(("x".join(map(str, shape)), *(f"{sum(count):,}" for count in counts)))
+    lines = [table(rows)] if sizes else []
+    if pilots := sum(chain.pilot for chain in store.chains):
+        state = "is over" if store.manifest.final else "is not over"
+        lines.append(f"The search for v_c {state}; it has {pilots:,} pilot chains.")
+    jobs = live_holders(store.directory)
+    for job in jobs:
+        shard = "" if job.shard == WHOLE else ", shard {}/{}".format(*job.shard)
+        progress = "starting"
+        if job.seconds_left is not None:
+            progress = f"{job.fraction_done:.0%} done, about {clock(job.seconds_left)} left"
+        lines.append(f"Running on {job.host} (process {job.pid}{shard}): {progress}.")
+    if store.complete:
+        lines.append("The study is complete.")
+    elif not jobs:
+        lines.append(
+            "The study is unfinished, and no job is running. The same run command resumes."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,116 @@
+"""A group of ranks working through its queue, in batches of bounded time."""
+
+import time
+from collections import deque
+from collections.abc import Hashable, Iterable, Mapping
+
+import numpy as np
+from mpi4py import MPI
+
+from gmm_mpi.campaign.costs import kind_of
+from gmm_mpi.campaign.job import Buffer, Job
+from gmm_mpi.chain import Observable
+from gmm_mpi.spec import ChainSpec, Point
+from gmm_mpi.store.catalog import Checkpoint
+from gmm_mpi.store.manifest import Entry
+
+BATCH_SECONDS = 0.02
+MOST_GROWTH = 8
+# A rank asks for a commit at half of this, and waits for one at all of it.
+BUFFER_BYTES = 1 << 27
+
+Assignment = tuple[Entry, ChainSpec, Checkpoint | None, float]  # the last: core-seconds a step
+
+
+class Worker:
+    """Every rank of `ranks` calls every method."""
+
+    def __init__(
+        self, world: MPI.Intracomm, ranks: range, observables: Mapping[str, Observable]
+    ) -> None:
+        self.ranks, self.observables = ranks, observables
+        everyone = world.Get_group()
+        members = everyone.Incl(ranks)
+        self.group = world.Create_group(members)
+        members.Free()
+        everyone.Free()
+        self.buffer = Buffer()
+        self.queue: deque[Assignment] = deque()
+        self.job: Job | None = None
+        self._batch_steps: dict[Hashable, int] = {}
+        self.assign([])
+
+    def close(self) -> None:
+        self.job = None
+        self.group.Free()
+
+    def assign(self, queue: Iterable[Assignment]) -> None:
+        """Follows a checkpoint. The chain in hand is kept if it is the first again."""
+        self.queue = deque(queue)
+        self.timings: dict[Hashable, tuple[Point, int, int, float]] = {}
+        self.work_done = 0.0
+        entry, _, checkpoint, _ = self.queue[0] if self.queue else (None,) * 4
+        job = self.job
+        if not (
+            job and job.entry == entry and checkpoint and checkpoint.mark.step == job.chain.step
+        ):
+            self.job = None
+
+    def agree(self, *values: float) -> list[float]:
+        """The largest of each value within the group."""
+        if len(self.ranks) == 1:
+            return list(values)
+        largest = np.array(values, float)
+        self.group.Allreduce(MPI.IN_PLACE, largest, MPI.MAX)
+        return largest.tolist()
+
+    @property
+    def wants_commit(self) -> bool:
+        """Not collective."""
+        return self.buffer.borrows or 2 * self.buffer.nbytes > BUFFER_BYTES
+
+    @property
+    def needs_commit(self) -> bool:
+        """Not collective."""
+        return self.buffer.borrows or self.buffer.nbytes > BUFFER_BYTES
+
+    def _begin(self, entry: Entry, spec: ChainSpec, checkpoint: Checkpoint | None) -> Job:
+        job = Job(entry, spec, self.group, self.buffer, self.observables)
+        if checkpoint is None:
+            return job
+        vanished = False
+        try:
+            job.restore(checkpoint)
+        except FileNotFoundError:  # merged by another shard, which shares the pilots
+            vanished = True
+        return self._begin(entry, spec, None) if self.agree(vanished)[0] else job
+
+    def run_batch(self) -> None:
+        entry, spec, checkpoint, core_seconds = self.queue[0]
+        job = self.job = self.job or self._begin(entry, spec, checkpoint)
+        kind = kind_of(spec.point)
+        pace = (kind, job.is_measuring, entry.pilot)
+        most = self._batch_steps.get(pace, 1)
+        began, step = time.perf_counter(), job.chain.step
+        job.advance(most)
+        (seconds,) = self.agree(time.perf_counter() - began)
+        steps = job.chain.step - step
+        if steps == most or seconds > BATCH_SECONDS:
+            self._batch_steps[pace] = max(1, int(steps * min(BATCH_SECONDS / seconds, MOST_GROWTH)))
+        if job.leads:
+            _, _, all_steps, all_seconds = self.timings.get(kind, (None, 0, 0, 0.0))
+            self.timings[kind] = (
+                spec.point,
+                len(self.ranks),
+                all_steps + steps,
+                all_seconds + seconds,
+            )
+            self.work_done += steps * core_seconds
+        if job.is_done:
+            job.save()
+            self.job = None
+            self.queue.popleft()
+
+    def save(self, large_too: bool) -> None:
+        if self.job and (large_too or not self.job.is_large):
+            self.job.save()
