@@ -27,8 +27,10 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, invoke_without_command=True, subcommand_metavar="[COMMAND [ARGS]...]")
 @click.version_option(__version__, prog_name="gmm_mpi")
+@click.option("-o", "--output", metavar="DIR", help="Where the built-in study goes.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key of it.")
 @click.pass_context
-def program(ctx: click.Context) -> None:
+def program(ctx: click.Context, output: str | None, overrides: tuple[str, ...]) -> None:
     """Lattice Monte Carlo for a scalar field whose potential is a mixture of two Gaussians.
 
     With no command, runs the built-in 2D study into ./gmm_output, and prints v_c and the exponents.
@@ -36,7 +38,9 @@ def program(ctx: click.Context) -> None:
     Exit status: 0 done, 2 bad input, 75 stopped in good order with work left, 1 anything else.
     """
     if ctx.invoked_subcommand is None:
-        import_module("gmm_mpi.cli.builtin").run_builtin()
+        import_module("gmm_mpi.cli.builtin").run_builtin(output or "gmm_output", overrides)
+    elif output or overrides:
+        raise click.UsageError("a command's options go after its name.")
 
 
 def main() -> NoReturn:

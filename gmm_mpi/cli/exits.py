@@ -45,7 +45,7 @@ def fail(message: str, status: int) -> NoReturn:
         print(f"gmm-mpi: {message}", file=sys.stderr, flush=True)
 
     mpi = sys.modules.get("mpi4py.MPI")
-    if mpi and mpi.Is_initialized() and mpi.COMM_WORLD.size > 1:
+    if mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1:
         if not all_ranks_failed(mpi):
             say()
             time.sleep(0.2)  # lets the launcher forward the message

@@ -1,0 +1,61 @@
+"""run/with-env, with a stand-in for conda. CI and .ci/installs use the real thing."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CONDA = """#!/bin/sh
+echo chatter
+echo build >> log
+test ! -e offline || exit 1
+sleep 0.2
+mkdir -p .env/bin .env/conda-meta
+printf '#!/bin/sh\\necho chatter; echo install >> log\\n' > .env/bin/python
+chmod +x .env/bin/python
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "a checkout"
+    (folder / "run").mkdir(parents=True)
+    for name in ("run/with-env", "environment.yml", "pyproject.toml"):
+        shutil.copy(ROOT / name, folder / name)
+    (tmp_path / "micromamba").write_text(CONDA)
+    (tmp_path / "micromamba").chmod(0o755)
+    return folder
+
+
+def shell(checkout, script):
+    """The script's output, and what has been built so far."""
+    path = f"{checkout.parent}:/usr/bin:/bin"
+    result = subprocess.run(
+        ["bash", "-c", script], cwd=checkout, env={"PATH": path}, capture_output=True, text=True
+    )
+    return result.stdout.split(), (checkout / "log").read_text().split()
+
+
+def test_the_command_keeps_its_input_output_and_status(checkout):
+    output, _ = shell(checkout, "echo in | run/with-env sh -c 'cat; exit 75'; echo $?")
+    assert output == ["in", "75"]
+
+
+@pytest.mark.skipif(not shutil.which("flock"), reason="needs flock")
+def test_first_uses_at_once_build_once(checkout):
+    script = "for i in 1 2 3; do run/with-env echo ran & done; wait"
+    assert shell(checkout, script) == (["ran"] * 3, ["build", "install"])
+
+
+def test_only_what_changed_is_rebuilt(checkout):
+    edits = ["true", "echo '# a tool' >> pyproject.toml"]
+    edits += ["sed -i.old s/click/clack/ pyproject.toml", "echo '  - h5glance' >> environment.yml"]
+    counts = [len(shell(checkout, f"{edit}; run/with-env true")[1]) for edit in edits]
+    assert counts == [2, 2, 3, 5]
+
+
+def test_a_failed_build_is_tried_again(checkout):
+    assert shell(checkout, "touch offline; run/with-env echo ran") == ([], ["build"])
+    assert shell(checkout, "rm offline; run/with-env echo ran")[0] == ["ran"]
