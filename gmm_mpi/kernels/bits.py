@@ -41,14 +41,14 @@ def window(words: Pointer, site: int) -> int:
 
 @inline
 def set_bits(words: Pointer, site: int, bits: int) -> None:
-    """Set up to 32 `bits`, from `site` on."""
+    """Set 64 `bits`, from `site` on."""
     words[site >> 6] |= bits << (site & 63)
-    words[(site >> 6) + 1] |= bits >> 1 >> (63 - (site & 63))
+    words[(site >> 6) + 1] |= funnel(0, funnel(0, bits, 1), ~site)
 
 
 @inline
 def first_lanes(count: int) -> int:
-    """The bits of the first `count` of the 16 lanes."""
+    """The bits of the first `count` lanes."""
     return (1 << min(count, LANES)) - 1
 
 

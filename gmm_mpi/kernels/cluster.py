@@ -9,7 +9,15 @@ from gmm_mpi.kernels.bits import exchange_where, first_lanes, popcount, set_bits
 from gmm_mpi.kernels.compress import append
 from gmm_mpi.kernels.jit import Function, Pointer, inline, kernel, retyped, shifted
 from gmm_mpi.kernels.labels import Forest, Graph, of_axis, run_of
-from gmm_mpi.kernels.layout import Field, Layout, Scratch, across, odd_lanes, vector_masks
+from gmm_mpi.kernels.layout import (
+    Field,
+    Layout,
+    Scratch,
+    across,
+    look_ahead,
+    odd_lanes,
+    vector_masks,
+)
 from gmm_mpi.kernels.random import Stream, draw, word_at
 from gmm_mpi.kernels.simd import (
     LANES,
@@ -70,6 +78,7 @@ def place_bonds(
                 back0 = across(layout, phi1, at, masks, axis, -1)
                 back1 = across(layout, phi0, at, masks, axis, -1)
                 if axis == last:
+                    look_ahead(layout, phi, at)
                     back0, back1 = (
                         where(mask_of(odd), own1, back0),
                         where(mask_of(odd), back1, own0),
@@ -115,7 +124,7 @@ def _summation(values: Function) -> Function:
                 after = so_far + running_total(value0 + value1)
                 between = after - where(mask_of(odd), value0, value1)
                 starts = window(forest.starts, site + 2 * offset) | (offset == 0)
-                starts &= (1 << 2 * min(length - offset, LANES)) - 1
+                starts &= ~(-2 << (2 * min(length - offset, LANES) - 1))
                 runs = append(totals, runs, interleave(after - (value0 + value1), between), starts)
                 so_far = splat(last_lane(after), sums)
             totals[runs] = last_lane(so_far)
@@ -184,16 +193,16 @@ def spread_flips(parent: Pointer, flipped: Pointer, count: int) -> None:
 
 
 @kernel
-def flip_tiles(
-    layout: Layout, clusters: Clusters, field: Field, scratch: Scratch, begin: int, end: int
-) -> None:
-    """Change the sign of φ and z on the flipped clusters, for the tiles from `begin` to `end`."""
+def flip_tiles(layout: Layout, clusters: Clusters, field: Field, scratch: Scratch) -> None:
+    """Change the sign of φ and z on the flipped clusters."""
     tiles, forest = layout.tiles, clusters.forest
     by_run = retyped(scratch.wide, np.int8)
-    # The sites after a vector's first, up to each pair's first site and up to its second.
-    to_first = (2 << 2 * arange(LANES, np.uint32)) - 2
-    to_second = 2 * to_first + 2
-    for tile in range(begin, end):
+    # Each half of a vector has 32 sites. These are the bits of those after its first site, up to
+    # each pair's first site and up to its second.
+    lane = arange(LANES, np.uint32)
+    to_first = (2 << 2 * (lane & 15)) - 2
+    to_second, upper = 2 * to_first + 2, lane > 15
+    for tile in range(tiles.number):
         start, length, site = tiles.at[tile], tiles.length[tile], 2 * tiles.local[tile]
         parity, first_run = tiles.parity[tile], run_of(forest, site)
         label = shifted(forest.label, first_run)
@@ -201,10 +210,15 @@ def flip_tiles(
             by_run[run] = clusters.flipped[label[run]]
         run = 0
         for offset in range(0, length, LANES):
-            starts = window(forest.starts, site + 2 * offset)
-            flipped = bits_of(load(by_run, run) < 0) | bits_of(load(by_run, run + LANES) < 0) << 16
-            run += popcount(starts & 0x1_FFFF_FFFE)
+            bits = window(forest.starts, site + 2 * offset)
+            middle = run + popcount(bits & 0x1_FFFF_FFFE)
+            starts = where(upper, splat(bits >> 32, lane), bits)
+            low, high = bits_of(load(by_run, run) < 0), bits_of(load(by_run, middle) < 0)
+            flipped = where(upper, splat(high, lane), low)
+            run += popcount(window(forest.starts, site + 2 * offset + 1))
             odd = odd_lanes(layout, vector_masks(layout, offset), parity)
+            look_ahead(layout, field.phi, start + offset)
+            look_ahead(layout, field.z, start + offset)
             for colour in range(2):
                 later = popcounts(where(mask_of(odd ^ -colour), to_second, to_first) & starts)
                 flips = ((flipped >> later) & 1 != 0) & mask_of(first_lanes(length - offset))

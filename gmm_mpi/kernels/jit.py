@@ -27,7 +27,7 @@ def inline(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """A loop that other compiled code calls."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=False, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def entry(function: Function) -> Function:

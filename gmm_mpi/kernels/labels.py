@@ -80,7 +80,7 @@ def unite(parent: Pointer, a: int, b: int) -> None:
 
 @inline
 def _numbers(before: int, bits: int, lane: int) -> Lanes:
-    """Counting on from `before` at each set bit, the numbers at the 16 sites from `lane` on."""
+    """Counting on from `before` at each set bit, the numbers at the LANES sites from `lane` on."""
     return running_count(bits >> lane) + (before + popcount(bits & ~(-1 << lane)))
 
 

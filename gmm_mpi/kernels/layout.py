@@ -13,7 +13,7 @@ global lattice, and fits the first-level cache. All tiles share one table of lan
 from typing import NamedTuple
 
 from gmm_mpi.kernels.jit import Pointer, inline
-from gmm_mpi.kernels.simd import load, mask_of, where
+from gmm_mpi.kernels.simd import LANES, load, mask_of, prefetch, where
 from gmm_mpi.kernels.vector import Lanes
 
 TILE = 1024  # pairs, at most
@@ -74,13 +74,20 @@ class Scratch(NamedTuple):
 @inline
 def vector_masks(layout: Layout, offset: int) -> int:
     """Where in `layout.masks` those of the vector at `offset` within a tile begin."""
-    return (offset >> 4) * (2 * layout.dim + 1)
+    return offset // LANES * (2 * layout.dim + 1)
 
 
 @inline
 def odd_lanes(layout: Layout, masks: int, parity: int) -> int:
     """The lanes whose site is the second of its pair, for parity = colour ^ the tile's parity."""
     return layout.masks[masks + 2 * layout.dim] ^ -parity
+
+
+@inline
+def look_ahead(layout: Layout, values: Pointer, at: int) -> None:
+    """Fetch both colours a tile further on, for lattices that do not fit the cache."""
+    prefetch(values, at + TILE)
+    prefetch(values, layout.span + at + TILE)
 
 
 @inline

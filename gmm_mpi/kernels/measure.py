@@ -12,6 +12,7 @@ from gmm_mpi.kernels.layout import (
     Field,
     Layout,
     Scratch,
+    look_ahead,
     neighbour_sum,
     odd_lanes,
     vector_masks,
@@ -49,6 +50,7 @@ class Waves(NamedTuple):
 @inline
 def _add(sums: Lanes, values: Lanes) -> Lanes:
     low, high = halves(convert(values, np.float64))
+    low, high = halves(low + high)
     return sums + (low + high)
 
 
@@ -78,7 +80,7 @@ def _project(values: Pointer, wave: Pointer, length: int) -> tuple[complex, comp
 
 @inline
 def _add_modes(row: Pointer, waves: Waves, dim: int, tile: int, length: int, wide: Pointer) -> None:
-    """`wide` holds each pair's sums of φ and z, and then its second site's excess over its first."""
+    """`wide` holds each pair's sums of φ and z, then its second site's excess over its first."""
     for part in range(dim + 1):
         axis = min(part, dim - 1)
         phase = waves.of_tile[tile * dim + axis]
@@ -102,13 +104,15 @@ def measure(
     """
     tiles, span, wide = layout.tiles, layout.span, scratch.wide
     bulk = splat(2 * layout.dim, field.phi)
-    sum_phi = sum_phi2 = sum_z_phi = sum_force = halves(splat(0, np.float64))[0]
+    sum_phi = sum_phi2 = sum_z_phi = sum_force = halves(halves(splat(0, np.float64))[0])[0]
     for tile in range(tiles.number):
         start, length, parity = tiles.at[tile], tiles.length[tile], tiles.parity[tile]
         sum_z = sum_links = splat(0, bulk)  # small integers, and so exact
         for offset in range(0, length, LANES):
             at, masks = start + offset, vector_masks(layout, offset)
             inside, odd = mask_of(first_lanes(length - offset)), odd_lanes(layout, masks, parity)
+            look_ahead(layout, field.phi, at + layout.stride[0])
+            look_ahead(layout, field.z, at + layout.stride[0])
             phi0, z0, force0 = _site(couplings, field, at, inside, bulk)
             phi1, z1, force1 = _site(couplings, field, span + at, inside, bulk)
             near_phi = neighbour_sum(layout, shifted(field.phi, span), at, masks, odd)
@@ -139,7 +143,7 @@ def measure(
 
 @entry
 def fingerprint(layout: Layout, field: Field) -> int:
-    """A sum, modulo 2⁶⁴, of a hash of each site's place, φ and z, so that any split gives the same."""
+    """A sum, modulo 2⁶⁴, of a hash of each site's place, φ and z: the same for any split."""
     tiles, (phi, z) = pointers(layout.tiles), pointers(field)
     sums = splat(0, np.uint64)
     for tile in range(tiles.number):

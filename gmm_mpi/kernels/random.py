@@ -17,6 +17,7 @@ from gmm_mpi.kernels.simd import (
     convert,
     fma,
     interleave,
+    join_words,
     load,
     splat,
     sqrt,
@@ -39,18 +40,27 @@ class Stream(NamedTuple):
 
 
 @inline
-def philox(position: Lanes, moment: Lanes, key: int) -> tuple[Lanes, Lanes]:
-    """The low and high halves of the block at each uint64 lane of the counter (position, moment).
+def _round(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, ...]:
+    """Words stay in 64-bit lanes, whose upper halves hold rubbish that the multiplier ignores."""
+    a, b, c, d = words
+    left, right = (a & _WORD) * 0xD2511F53, (c & _WORD) * 0xCD9E8D57
+    key0, key1 = key + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
+    return (right >> 32) ^ (b ^ key0), right, (left >> 32) ^ (d ^ key1), left
 
-    Words stay in 64-bit lanes, whose upper halves hold rubbish that the multiplier ignores.
-    """
-    a, b, c, d = position, position >> 32, moment, moment >> 32
-    for turn in range(10):
-        left, right = (a & _WORD) * 0xD2511F53, (c & _WORD) * 0xCD9E8D57
-        a = (right >> 32) ^ b ^ (key + turn * 0x9E3779B9)
-        c = (left >> 32) ^ d ^ ((key >> 32) + turn * 0xBB67AE85)
-        b, d = right, left
-    return (a & _WORD) | (b << 32), (c & _WORD) | (d << 32)
+
+@inline
+def _five_rounds(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, ...]:
+    # Written out, since LLVM would keep a loop, and make the round keys anew for every block.
+    words = _round(_round(words, key, turn), key, turn + 1)
+    return _round(_round(_round(words, key, turn + 2), key, turn + 3), key, turn + 4)
+
+
+@inline
+def philox(position: Lanes, moment: Lanes, key: int) -> tuple[Lanes, Lanes]:
+    """The low and high halves of the block at each uint64 lane of the counter (position, moment)."""
+    counter = position, position >> 32, moment, moment >> 32
+    a, b, c, d = _five_rounds(_five_rounds(counter, key, 0), key, 5)
+    return join_words(a, b), join_words(c, d)
 
 
 @inline
@@ -93,6 +103,6 @@ def fill_normals(words: Pointer, count: int, normals: Pointer) -> None:
 
 @entry
 def fill_words(key: int, indices: Pointer, words: Pointer) -> None:
-    """One uint32 word for each int64 index. The length of both is a multiple of 16."""
+    """One uint32 word for each int64 index. The length of both is a multiple of LANES."""
     for at in range(0, len(indices), LANES):
         store(pointers(words), at, word_at(Stream(key, 0), 0, load(pointers(indices), at)))

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from gmm_mpi.kernels.jit import Function
 from gmm_mpi.kernels.vector import Vector, as_vector, call_llvm, common_vector, shuffle
 
-LANES = 16
+LANES = 32  # two registers or more, so that the processor has independent work to overlap
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else ""
 HAS_AVX2, HAS_AVX512 = (
     f"+{name}" in (config.CPU_FEATURES or _FEATURES) for name in ("avx2", "avx512f")
@@ -127,7 +127,7 @@ def element_address(builder: Any, pointer: Any, index: Any, vector_type: Any) ->
 
 @operation
 def load(pointer: Any, index: Any) -> Any:
-    """The 16 elements from `index` on."""
+    """The LANES elements from `index` on."""
     kind = Vector(pointer.dtype, LANES)
 
     def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
@@ -150,8 +150,23 @@ def store(pointer: Any, index: Any, x: Any) -> Any:
 
 
 @operation
+def prefetch(pointer: Any, index: Any) -> Any:
+    """Ask for the cache lines that a `load` would read. Any index is safe."""
+
+    def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
+        first = element_address(builder, base, at, ir.IntType(8))
+        signature = ir.FunctionType(ir.VoidType(), [first.type, _I32, _I32, _I32])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", (), signature)
+        for line in range(0, LANES * pointer.dtype.bitwidth // 8, 64):
+            builder.call(function, [builder.gep(first, [_I64(line)]), _I32(0), _I32(2), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+@operation
 def mask_of(bits: Any) -> Any:
-    """Lane i is bit i, for the low 16 bits."""
+    """Lane i is bit i, for the low LANES bits."""
 
     def emit(_: Any, builder: Any, value: Any) -> Any:
         low = builder.trunc(value, ir.IntType(LANES))
@@ -175,6 +190,18 @@ def interleave(even: Any, odd: Any) -> Any:
     """even[0], odd[0], even[1], ..."""
     order = [i // 2 + i % 2 * even.count for i in range(2 * even.count)]
     return Vector(even.dtype, len(order)), lambda _, builder, a, b: shuffle(builder, a, b, order)
+
+
+@operation
+def join_words(low: Any, high: Any) -> Any:
+    """The uint64 lanes whose two words are the low words of `low` and of `high`."""
+    order = [i - i % 2 + i % 2 * 2 * low.count for i in range(2 * low.count)]
+
+    def emit(_: Any, builder: Any, *values: Any) -> Any:
+        a, b = (builder.bitcast(value, ir.VectorType(_I32, len(order))) for value in values)
+        return builder.bitcast(shuffle(builder, a, b, order), values[0].type)
+
+    return low, emit
 
 
 @operation

@@ -15,7 +15,7 @@ from gmm_mpi.kernels.layout import (
     vector_masks,
 )
 from gmm_mpi.kernels.random import Stream, draw, fill_normals
-from gmm_mpi.kernels.simd import LANES, bits_of, load, mask_of, splat, store, where
+from gmm_mpi.kernels.simd import LANES, bits_of, load, mask_of, prefetch, splat, store, where
 
 KINDS = ("heatbath", "hamiltonian", "reflect", "gibbs", "cluster")
 HEATBATH, HAMILTONIAN, REFLECT, GIBBS, CLUSTER = range(len(KINDS))
@@ -64,6 +64,10 @@ def update_tiles(
                 diagonal = load(couplings.diagonal, own + at)
                 site = rules.gaussian(diagonal, couplings.inverse_sigma2, couplings.well)
             old_phi, old_z = load(phi, at), load(z, at)
+            # The next tile then arrives from memory while its random numbers are made.
+            prefetch(other, at + length + layout.stride[0])
+            prefetch(phi, at + length)
+            prefetch(z, at + length)
             word, normal = load(scratch.low, offset + skip), load(scratch.normals, offset + skip)
 
             new_phi, up = old_phi, old_z > 0

@@ -69,7 +69,7 @@ class Block:
         colours[0], colours[1] = np.where(odd, second, first), np.where(odd, first, second)
 
     def _pairs_of(self, array: NDArray, box: Box) -> tuple[NDArray, NDArray, slice]:
-        """The pairs that cover `box` by colour, the rows that begin with colour 1, and its sites."""
+        """The pairs over `box` by colour, the rows that begin with colour 1, and its sites."""
         if any(
             not own.start <= part.start < part.stop <= own.stop
             for part, own in zip(box, self.box, strict=True)
@@ -93,12 +93,12 @@ class Block:
         """The number that takes the fewest vectors in all, with a little extra for each tile."""
         depth = self.pairs[self.tiled_axis]
         layers = np.arange(min(depth, TILE // self._layer), 0, -1)
-        vectors = [-(-count * self._layer // (4 * LANES)) for count in (layers, depth % layers)]
+        vectors = [-(-count * self._layer // (2 * LANES)) for count in (layers, depth % layers)]
         return int(layers[np.argmin(depth // layers * (vectors[0] + 1) + vectors[1])])
 
     @cached_property
     def _corners(self) -> tuple[NDArray, NDArray, int]:
-        """Each tile's first pair [axis, tile] and its layers, and how many tiles touch other ranks."""
+        """Each tile's first pair [axis, tile] and its layers, and how many border other ranks."""
         axis, step = self.tiled_axis, self._layers_per_tile
         counts = (*self.pairs[:axis], -(-self.pairs[axis] // step), *[1] * (self.dim - axis - 1))
         corner = np.indices(counts).reshape(self.dim, -1)
@@ -137,7 +137,7 @@ class Block:
         ]
         lanes = np.array([*ends, self._within[:-1].sum(axis=0) % 2 == 1])
         masks = (
-            np.packbits(lanes, axis=1, bitorder="little").view("<u2").T.astype(np.int64, order="C")
+            np.packbits(lanes, axis=1, bitorder="little").view("<u4").T.astype(np.int64, order="C")
         )
         wrap = wraps * (np.array(self.pairs) - 1) * stride
         seam = np.array([SEAM[kind] for kind in self.boundary], np.float32)

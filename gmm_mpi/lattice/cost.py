@@ -23,7 +23,7 @@ def _share(point: Point, ranks: int) -> int:
 
 
 def bytes_per_rank(point: Point, ranks: int) -> int:
-    """For the field, disorder and cluster labels, in the disordered phase, where labels take most."""
+    """For the field, disorder and cluster labels. Labels take most in the disordered phase."""
     model = point.model
     arrays = 1 + bool(model.linear) + bool(model.quadratic or "open" in model.boundary)
     per_site = 1.25 + arrays * (4 if point.precision == "float32" else 8)

@@ -12,7 +12,7 @@ from gmm_mpi.kernels.cluster import (
     sum_energy,
     sum_z,
 )
-from gmm_mpi.kernels.jit import Pointer, entry, kernel, pointers, shifted
+from gmm_mpi.kernels.jit import Pointer, entry, inline, pointers, shifted
 from gmm_mpi.kernels.labels import close_axis, flatten, label_runs
 from gmm_mpi.kernels.layout import Couplings, Field, Layout, Scratch
 from gmm_mpi.kernels.measure import MODES, Z_FLIPS, Waves, measure
@@ -61,37 +61,29 @@ class Record(NamedTuple):
     probed: Pointer  # zeros, [measurement, width]
 
 
-@kernel
+@inline
 def _sweep(m: Machine, move: Move, stream: Stream) -> int:
-    """Both colours in turn, each one's border in flight while its interior is updated."""
     tiles, phi, changes = m.layout.tiles, m.field.phi, 0
     for colour in range(2):
-        if tiles.bordering:
+        # The tiles that touch other ranks go first, and travel while the rest are updated.
+        for inner in range(tiles.bordering == 0, 2):
+            begin, end = (tiles.bordering, tiles.number) if inner else (0, tiles.bordering)
             changes += update_tiles(
-                m.layout, m.couplings, m.field, m.scratch, move, stream, colour, 0, tiles.bordering
+                m.layout, m.couplings, m.field, m.scratch, move, stream, colour, begin, end
             )
-            start_exchange(m.halo, m.link, phi, colour, 1)
-        changes += update_tiles(
-            m.layout,
-            m.couplings,
-            m.field,
-            m.scratch,
-            move,
-            stream,
-            colour,
-            tiles.bordering,
-            tiles.number,
-        )
+            if not inner:
+                start_exchange(m.halo, m.link, phi, colour, 1)
         finish_exchange(m.halo, m.link, phi, colour, 1)
     return changes
 
 
-@kernel
+@inline
 def _flip_clusters(m: Machine, stream: Stream, weighs: bool) -> None:
     layout, clusters, phi = m.layout, m.clusters, m.field.phi
-    graph, forest, tiles = clusters.graph, clusters.forest, layout.tiles
+    graph, forest = clusters.graph, clusters.forest
     place_bonds(layout, graph, phi, m.scratch, stream)
-    start_join(m.join.faces, m.link, clusters)
+    if m.join.faces.number:
+        start_join(m.join.faces, m.link, clusters)
     seeds = label_runs(graph, forest)
     for axis in range(layout.dim):
         if axis >= layout.padded or m.halo.peer[2 * axis] == SELF:
@@ -112,13 +104,11 @@ def _flip_clusters(m: Machine, stream: Stream, weighs: bool) -> None:
         add_moments(clusters.weight, seeds, moments)
 
     spread_flips(forest.parent, clusters.flipped, seeds)
-    flip_tiles(layout, clusters, m.field, m.scratch, 0, tiles.bordering)
-    start_exchange(m.halo, m.link, phi, 0, 2)
-    flip_tiles(layout, clusters, m.field, m.scratch, tiles.bordering, tiles.number)
-    finish_exchange(m.halo, m.link, phi, 0, 2)
+    flip_tiles(layout, clusters, m.field, m.scratch)
+    exchange(m.halo, m.link, phi, 0, 2)
 
 
-@kernel
+@inline
 def _measure(m: Machine, changes: int) -> None:
     for column in range(MODES + 4 * m.layout.dim):
         m.row[column] = 0
