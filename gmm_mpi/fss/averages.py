@@ -74,7 +74,9 @@ def average(
     means = jackknife.resample(_estimate, sums, slots, RESAMPLES)
     by_chain = {}
     if chain_resamples and len(chains) > 1:
-        by_chain = jackknife.resample(_estimate, sums, samples.owner, chain_resamples)
+        by_chain = jackknife.resample(
+            _estimate, sums, samples.owner % chain_resamples, chain_resamples
+        )
     return PointAverages(*facts, means, len(np.unique(slots)), by_chain)
 
 

@@ -1,6 +1,7 @@
 """The keys of a study's [analysis] table."""
 
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -38,3 +39,14 @@ def read_settings(table: Mapping[str, Any]) -> Settings:
     except msgspec.ValidationError as error:
         keys = ", ".join(Settings.__struct_fields__)
         raise BadInput(f"analysis settings: {error}. The keys are {keys}.") from None
+
+
+def parse_overrides(pairs: Iterable[str]) -> dict[str, Any]:
+    """From the command line's KEY=VALUE, with each value in TOML."""
+    table: dict[str, Any] = {}
+    for pair in pairs:
+        try:
+            table |= tomllib.loads(pair.removeprefix("analysis."))
+        except tomllib.TOMLDecodeError:
+            raise BadInput(f"--set {pair}: expected KEY=VALUE, such as min_L=32") from None
+    return table

@@ -1,0 +1,108 @@
+"""Find where the curves of two sizes cross, or say on which side of the data that lies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.reweighting import Interval
+
+SIGNIFICANCE = 3.0  # by which the curves must differ, on both sides
+FIND_IT = 'or let `v = "critical"` find it'
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A ratio that rises with v, as resamples, on the intervals where it is known."""
+
+    length: int
+    intervals: list[Interval]
+    at: Callable[[float], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Crossing:
+    ratio: str
+    lengths: tuple[int, int]
+    v: np.ndarray | None
+    # The nearest couplings known to lie below and above it.
+    below: float = -np.inf
+    above: float = np.inf
+
+
+def crossings(ratio: str, curves: Sequence[Curve]) -> list[Crossing]:
+    """Of each size with the next that is clearly smaller. `curves` ascend in size."""
+    found = []
+    for large in curves[1:]:
+        smaller = [curve for curve in curves if 1.4 * curve.length <= large.length]
+        found.append(_cross(ratio, smaller[-1] if smaller else curves[0], large))
+    return found
+
+
+def _cross(ratio: str, small: Curve, large: Curve) -> Crossing:
+    lengths = small.length, large.length
+    pieces = [
+        np.linspace(max(a, c), min(b, d), 15)
+        for a, b in small.intervals
+        for c, d in large.intervals
+        if max(a, c) <= min(b, d)
+    ]
+    if not pieces:
+        return Crossing(ratio, lengths, None)
+
+    def gap(v: float) -> np.ndarray:
+        return large.at(v) - small.at(v)
+
+    grid = np.concatenate(pieces)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        gaps = np.stack([gap(v) for v in grid], axis=1)
+        pulls = gaps[0] / jackknife.error(gaps)
+    below = grid[pulls < -SIGNIFICANCE].max(initial=-np.inf)
+    above = grid[(pulls > SIGNIFICANCE) & (grid > below)].min(initial=np.inf)
+    for piece in pieces if np.isfinite(above - below) else []:
+        inside = np.flatnonzero((grid >= max(below, piece[0])) & (grid <= min(above, piece[-1])))
+        for i, j in zip(inside, inside[1:], strict=False):
+            if gaps[0, i] <= 0 < gaps[0, j]:
+                slope = (gaps[0, j] - gaps[0, i]) / (grid[j] - grid[i])
+                root = grid[i] - gaps[0, i] / slope
+                return Crossing(ratio, lengths, root - gap(root) / slope, below, above)
+    return Crossing(ratio, lengths, None, below, above)
+
+
+def why_none(pairs: Sequence[Crossing], binders: Sequence[tuple[float, float]]) -> str:
+    """What to run when no pair crosses. `binders` holds (v, U) for the largest size."""
+    below, above = max(p.below for p in pairs), min(p.above for p in pairs)
+    couplings, values = zip(*binders, strict=True)
+    if np.isfinite(above - below):
+        low, high = sorted((below, above))
+        return (
+            f"the crossing lies between v = {low:.6g} and {high:.6g}, where the samples have too "
+            f"little weight: run every size at v = {(low + high) / 2:.6g}, {FIND_IT}"
+        )
+    if np.isfinite(below) or (not np.isfinite(above) and max(values) < 0.1):
+        edge = below if np.isfinite(below) else max(couplings)
+        return (
+            f"no crossing in range: the model is disordered up to v = {edge:.6g}. "
+            f"Run larger v, {FIND_IT}"
+        )
+    if np.isfinite(above) or min(values) > 0.655:
+        edge = above if np.isfinite(above) else min(couplings)
+        return (
+            f"no crossing in range: the model is ordered down to v = {edge:.6g}. "
+            f"Run smaller v, {FIND_IT}"
+        )
+    return (
+        "no crossing stands out from the noise where the sizes overlap: raise `steps` and run "
+        f"every size at the same v, {FIND_IT}"
+    )
+
+
+def highest(grid: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Place and height of each resample's maximum on an even grid; None if it is at an end."""
+    if not 0 < np.argmax(values[0]) < len(grid) - 1:
+        return None
+    top = np.argmax(values, axis=1).clip(1, len(grid) - 2)
+    left, middle, right = (values[np.arange(len(values)), top + i] for i in (-1, 0, 1))
+    shift = ((left - right) / (2 * (left - 2 * middle + right))).clip(-1, 1)
+    return grid[top] + shift * (grid[1] - grid[0]), middle - shift * (left - right) / 4

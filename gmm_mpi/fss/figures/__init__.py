@@ -1,0 +1,40 @@
+"""Figures. Each function takes a `ModelResult` and returns a Matplotlib figure, or None when the
+data do not allow it. The first paragraph of its docstring is its caption in the report."""
+
+from gmm_mpi.fss.figures.canvas import save
+from gmm_mpi.fss.figures.curves import (
+    binder,
+    collapse,
+    correlation_length,
+    magnetization,
+    susceptibility,
+)
+from gmm_mpi.fss.figures.laws import (
+    drift,
+    magnetization_scaling,
+    peak_height,
+    peak_shift,
+    residuals,
+    slope_scaling,
+    susceptibility_scaling,
+)
+from gmm_mpi.fss.figures.surveys import autocorrelation, phase_diagram, profiles
+
+OF_A_MODEL = (
+    binder,
+    correlation_length,
+    susceptibility,
+    magnetization,
+    susceptibility_scaling,
+    magnetization_scaling,
+    slope_scaling,
+    peak_height,
+    peak_shift,
+    autocorrelation,
+    collapse,
+    residuals,
+    drift,
+    profiles,
+)
+
+__all__ = ["OF_A_MODEL", "phase_diagram", "save"]

@@ -1,0 +1,53 @@
+"""What is known beforehand: where no transition exists, and the Ising class's values."""
+
+from gmm_mpi.spec import RANDOM_KINDS, Model
+
+# 2D: exact, and Salas and Sokal. 3D: the conformal bootstrap; Ferrenberg, Xu and Landau;
+# Hasenbusch. 4D: mean field. These serve for comparison only; no fit sees them.
+EXPONENTS = {2: (7 / 4, 1 / 8, 1.0), 3: (1.963702, 0.518149, 1.587375), 4: (2.0, 1.0, 2.0)}
+RATIOS = {
+    2: {"binder_star": 0.610692, "xi_over_L_star": 0.9050488},
+    3: {"binder_star": 0.46547, "xi_over_L_star": 0.643},
+}
+# The leading correction exponents that the fits fix, and then vary.
+OMEGAS = {2: 1.75, 3: 0.83, 4: 0.5}
+SURFACE_OMEGA, DISORDER_OMEGA = 1.0, 0.4
+
+
+def has_random_field(model: Model) -> bool:
+    return any(term.kind in RANDOM_KINDS and term.strength for term in model.linear)
+
+
+def is_homogeneous(model: Model) -> bool:
+    defects = any(term.kind == "defect" for term in model.linear + model.quadratic)
+    return not defects and "open" not in model.boundary
+
+
+def why_no_transition(model: Model) -> str:
+    if model.dim == 1:
+        return "there is no transition in one dimension; run dim = 2 or more for one"
+    if model.dim == 2 and has_random_field(model):
+        return "a random field leaves no transition in two dimensions; run dim = 3 for one"
+    if sum(term.strength for term in model.linear if term.kind == "constant"):
+        return "a uniform field leaves no transition; remove the constant linear term for one"
+    return ""
+
+
+def correction_exponent(model: Model) -> float:
+    if model.is_random:
+        return DISORDER_OMEGA
+    return OMEGAS[model.dim] if is_homogeneous(model) else min(OMEGAS[model.dim], SURFACE_OMEGA)
+
+
+def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
+    """The clean Ising class's values. U* and ξ/L* hold for periodic squares and cubes alone."""
+    if model.dim not in EXPONENTS:
+        return {}
+    gamma, beta, y = EXPONENTS[model.dim]
+    values = {"gamma_over_nu": gamma, "beta_over_nu": beta, "one_over_nu": y, "nu": 1 / y}
+    values |= {"eta": 2 - gamma, "hyperscaling": model.dim, "one_over_nu_from_peak": y}
+    if model.dim == 2:
+        values |= {f"surface{axis}_exponent": 0.5 for axis in range(2)}
+    if is_homogeneous(model) and set(model.boundary) == {"periodic"} and len(set(shape)) == 1:
+        values |= RATIOS.get(model.dim, {})
+    return values

@@ -1,0 +1,198 @@
+"""The default method: v_c from the ratios ξ/L and U, and exponents at fixed values of those."""
+
+import math
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from gmm_mpi.fss import fits, ising, jackknife, observables
+from gmm_mpi.fss.averages import PointAverages
+from gmm_mpi.fss.crossings import FIND_IT, Curve, crossings, highest, why_none
+from gmm_mpi.fss.features import Arrays, layers
+from gmm_mpi.fss.fits import Law, Table
+from gmm_mpi.fss.results import Estimate, ModelResult
+from gmm_mpi.fss.reweighting import Size
+from gmm_mpi.fss.settings import Settings
+
+BLOCKS_FOR_CONTROLS = 40
+RISING = ("gamma_over_nu", "gamma_bar_over_nu", "one_over_nu")  # the other laws fall with L
+
+
+def reweight(result: ModelResult, by_size: list[list[PointAverages]]) -> None:
+    """What can be said of each size by itself."""
+    result.sizes = [Size(points) for points in by_size]
+    for size in result.sizes:
+        found = []
+        for interval in size.intervals:
+            grid = np.linspace(*interval, 41)
+            chi = [observables.susceptibility(size.point, size.moments(v)) for v in grid]
+            if (peak := highest(grid, np.transpose(chi))) and _stands_out(peak[1], chi[0], chi[-1]):
+                found.append(peak)
+        if found:
+            result.peaks[size.length] = max(found, key=lambda peak: peak[1][0])
+
+
+def _stands_out(peak: np.ndarray, *ends: np.ndarray) -> bool:
+    return all(peak[0] - end[0] > jackknife.error(peak - end) for end in ends)
+
+
+def estimate(result: ModelResult, settings: Settings) -> None:
+    """Needs at least two sizes."""
+    sizes, model = result.sizes, result.model
+    omega = settings.omega or ising.correction_exponent(model)
+    average = partial(fits.average_fits, omega=omega, scale=correction_length(model.sigma2))
+    ratios = list(observables.ratios(sizes[0].point, sizes[0].moments(sizes[0].point.v)))
+    for name in ratios:
+        result.crossings += crossings(name, [_curve(size, name) for size in sizes])
+    found = sorted((c.lengths[::-1], c.v[0]) for c in result.crossings if c.v is not None)
+    if not found:
+        largest = [(p.point.v, p.means["grid_binder"][0].mean()) for p in sizes[-1].points]
+        return result.withhold(why_none(result.crossings, largest))
+
+    # The fit is linear about a trial v_c, which then moves to the fit's result.
+    v = found[-1][1]
+    for _ in range(3):
+        used = [size for size in sizes if size.covers(v)]
+        if len(used) < 2:
+            break
+        law = average(_ratios_at(used, ratios, v))
+        v = float(law.parameter(0)[0][0])
+    if len(used) < 2 or not all(size.covers(v) for size in used):
+        return result.withhold(
+            f"the crossings drift towards v = {v:.6g}, beyond the reach of the samples: "
+            f"run every size there, {FIND_IT}"
+        )
+    result.laws["v_c"] = law
+    if failure := _failure(law):
+        return result.withhold(failure)
+    result.set_critical_point(*law.parameter(0))
+    stars = {name: Estimate(*law.parameter(1 + i)) for i, name in enumerate(ratios)}
+
+    fixed = {name: star.value for name, star in stars.items()}
+    for name, table in _power_laws(used, fixed, v, result).items():
+        result.laws[name] = law = average(table)
+        failure = _failure(law)
+        result.estimates[name] = (
+            Estimate(reason=failure) if failure else Estimate(*law.parameter(0))
+        )
+    result.estimates |= {f"{name}_star": star for name, star in stars.items()}
+    for name in ("gamma_over_nu", "beta_over_nu", "one_over_nu"):
+        reason = (
+            "fewer than two sizes reach the critical ratios: add couplings on both sides of v_c"
+        )
+        result.estimates.setdefault(name, Estimate(reason=reason))
+    for name in layers(sizes[0].point):
+        reason = f'add "{name.rstrip("0123456789")}" to `measure`, and run into a new directory'
+        result.estimates.setdefault(f"{name}_exponent", Estimate(reason=reason))
+    result.add_relations()
+    _explain(result, used, omega)
+    return None
+
+
+def correction_length(sigma2: float) -> float:
+    """A generous guess at the size below which corrections are of order one. It grows with the
+    range σ of the effective Ising couplings."""
+    return 2 + 4 * math.sqrt(sigma2)
+
+
+def _ratio(size: Size, name: str, moments: Arrays) -> np.ndarray:
+    return observables.ratios(size.point, moments)[name]
+
+
+def _curve(size: Size, name: str) -> Curve:
+    return Curve(size.length, size.intervals, lambda v: _ratio(size, name, size.moments(v)))
+
+
+def _quietest(size: Size, v: float, values: np.ndarray) -> np.ndarray:
+    """Mix in the cluster estimators, as far as that lowers the variance."""
+    controls, blocks = size.controls(v), size.blocks(v)
+    if controls is None or blocks < BLOCKS_FOR_CONTROLS:
+        return values
+    return jackknife.with_controls(values, controls, blocks)
+
+
+def _ratios_at(sizes: list[Size], ratios: list[str], v: float) -> Table:
+    """R_L(v) = R* − (v_c − v) dR_L/dv + corrections: measured slopes stand in for any ν."""
+    values, slopes = [], []
+    for size in sizes:
+        found = observables.ratios(size.point, size.moments(v))
+        values.append(_quietest(size, v, np.transpose([found[name] for name in ratios])))
+        slopes.append([size.slope(partial(_ratio, size, name), v)[0] for name in ratios])
+    lengths, stacked = np.array([size.length for size in sizes]), np.stack(values, axis=1)
+    design = fits.shared_design(-np.array(slopes))
+    return Table(lengths, tuple(ratios), stacked, design, fits.covariance_of(stacked), origin=v)
+
+
+def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Arrays:
+    """The logarithms of the quantities that scale as a power of L, by the power's name."""
+    observable = partial(_ratio, size, ratio)
+    root = size.solve(observable, target, near)
+    if root is None:
+        return {}
+    v, offset = root[0], root - root[0]
+    x, point = size.moments(v, offset), size.point
+    found = {
+        "gamma_over_nu": point.sites * (x["mz2"] - x["mz_squared"] * bool(point.model.linear)),
+        "beta_over_nu": x["abs_mz"],
+        "one_over_nu": size.slope(observable, v, offset),
+    }
+    if ising.has_random_field(point.model):
+        found["gamma_bar_over_nu"] = point.sites * x["mz_squared"]
+    for name in layers(point):
+        if f"{name}_overlap" in x:
+            found[f"{name}_exponent"] = x[f"{name}_overlap"] / np.sqrt(x["mz2"])
+    return {name: _quietest(size, v, np.log(y)) for name, y in found.items() if (y > 0).all()}
+
+
+def _power_laws(
+    sizes: list[Size], fixed: dict[str, float], near: float, result: ModelResult
+) -> dict[str, Table]:
+    """Each exponent is fitted at fixed ξ/L and at fixed U together."""
+    rows: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+    for size in sizes:
+        channels = [_at_fixed_ratio(size, ratio, x, near) for ratio, x in fixed.items()]
+        if not all(channels):
+            result.notes.append(
+                f"L = {size.length} does not reach the critical ratios, and is left out of the "
+                "exponents: add couplings on both sides of v_c."
+            )
+        for name in channels[0]:
+            if all(name in channel for channel in channels):
+                rows[name][size.length] = np.transpose([channel[name] for channel in channels])
+    tables = {}
+    for name, by_length in rows.items():
+        if len(by_length) >= 2:
+            lengths, values = np.array(list(by_length)), np.stack(list(by_length.values()), axis=1)
+            design = fits.power_law_design(lengths, len(fixed), 1 if name in RISING else -1)
+            tables[name] = Table(lengths, tuple(fixed), values, design, fits.covariance_of(values))
+    return tables
+
+
+def _failure(law: Law) -> str:
+    if max(fit.p_value for fit in law.fits) >= fits.FAILED_FIT:
+        return ""
+    return (
+        f"no ansatz describes these sizes (χ²/dof = {law.best.chi2[0]:.0f}/{law.best.dof:.1f} "
+        f"at best): add L = {2 * law.table.lengths[-1]}, or a size in between"
+    )
+
+
+def _explain(result: ModelResult, used: list[Size], omega: float) -> None:
+    listed = ", ".join(" and ".join(f"{w:g}" for w in ws) for ws in fits.ansatzes(omega))
+    result.notes.append(f"Corrections L^−ω are fitted with ω fixed in turn at {listed}.")
+    if missed := [str(size.length) for size in result.sizes if size not in used]:
+        result.notes.append(
+            f"The samples of L = {', '.join(missed)} do not reach v_c and are left out: "
+            f"run v = {result.estimates['v_c'].value:.6g} there."
+        )
+    if len(used) == 2:
+        result.notes.append(
+            "Two sizes cannot measure corrections to scaling, so a generous bound stands in for "
+            "them. A third size would shrink the errors."
+        )
+    if result.model.is_random or result.model.dim == 4:
+        result.notes.append(
+            "Disorder, like four dimensions, can make exponents drift logarithmically or cross "
+            "over beyond these sizes; the errors cover power-law corrections only."
+        )
