@@ -1,6 +1,5 @@
 """One Markov chain on one communicator."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from gmm_mpi.extras import extra_columns, plan_probes
 from gmm_mpi.kernels.measure import fingerprint
 from gmm_mpi.kernels.random import INDEX_BITS, fill_words
 from gmm_mpi.lattice.grid import Box, check_grid, choose_grid, extents, slabs
-from gmm_mpi.lattice.link import BYTES, MESSAGES
+from gmm_mpi.lattice.link import BYTES, MESSAGES, rest_until_all_arrive
 from gmm_mpi.lattice.stepper import Program, Record, run_steps
 from gmm_mpi.spec import BadInput, ChainSpec, Model, Point, Update
 
@@ -179,8 +178,6 @@ def compile_kernels(points: Iterable[Point], comm: "Intracomm | None" = None) ->
     for my_turn in (comm.rank == 0, node.rank == 0):
         if my_turn:
             load()
-        barrier = comm.Ibarrier()
-        while not barrier.Test():
-            time.sleep(0.005)  # a spinning rank would slow the compiler on a shared core
+        rest_until_all_arrive(comm)
     node.Free()
     return load()

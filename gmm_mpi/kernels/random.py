@@ -57,7 +57,7 @@ def _five_rounds(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, 
 
 @inline
 def philox(position: Lanes, moment: Lanes, key: int) -> tuple[Lanes, Lanes]:
-    """The low and high halves of the block at each uint64 lane of the counter (position, moment)."""
+    """The block's low and high halves at each uint64 lane of the counter (position, moment)."""
     counter = position, position >> 32, moment, moment >> 32
     a, b, c, d = _five_rounds(_five_rounds(counter, key, 0), key, 5)
     return join_words(a, b), join_words(c, d)

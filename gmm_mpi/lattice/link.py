@@ -5,6 +5,7 @@ pointer in Open MPI; on 64-bit machines either travels as one word.
 """
 
 import ctypes
+import time
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,6 +31,13 @@ class Link(NamedTuple):
     requests: Pointer
     status: Pointer
     tally: Pointer  # requests pending; messages and bytes sent
+
+
+def rest_until_all_arrive(comm: "Intracomm") -> None:
+    """A barrier that sleeps, where MPI's own would spin and slow the ranks that still work."""
+    barrier = comm.Ibarrier()
+    while not barrier.Test():
+        time.sleep(0.002)
 
 
 @cache

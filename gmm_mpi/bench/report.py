@@ -1,0 +1,67 @@
+"""The whole benchmark: printed as it runs, and kept in a folder."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from llvmlite.binding import get_host_cpu_name
+from mpi4py import MPI
+
+from gmm_mpi import __version__
+from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows
+from gmm_mpi.bench.speed import speed_rows
+from gmm_mpi.bench.timing import build_baseline, study_keys
+from gmm_mpi.chain import compile_kernels
+from gmm_mpi.lattice.link import rest_until_all_arrive
+from gmm_mpi.store.collective import on_root
+from gmm_mpi.study import Study
+
+Shape = tuple[int, ...]
+
+
+def _line(row: Row) -> str:
+    line = f"{'x'.join(map(str, row['shape'])):>14} {row['update']:>9} {row['ns']:9.3f}"
+    if "scaling" in row:
+        return f"{line} {row['scaling']:>10} {row['ranks']:9} {row['speedup']:8.2f}x"
+    line += f" {row['measuring_ns']:10.3f}"
+    if "baseline_ns" in row:
+        line += f" {row['baseline_ns']:9.2f} {row['baseline_ns'] / row['ns']:8.1f}x"
+    return line
+
+
+def run_bench(
+    comm: MPI.Intracomm,
+    shapes: tuple[Shape, ...],
+    split: Shape,
+    baseline: Path | None,
+    seconds: float,
+    output: Path,
+) -> None:
+    """Collective. Ranks that are not being timed sleep."""
+    compile_kernels([Study(**study_keys(shape)).chain().point for shape in (*shapes, split)], comm)
+    on_root(comm, lambda: output.mkdir(parents=True, exist_ok=True))
+    rows, head = [], f"{'shape':>14} {'step':>9} {'ns':>9}"
+
+    def keep(row: Row) -> None:
+        rows.append(row)
+        print(_line(row), flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        program = on_root(comm, lambda: baseline and build_baseline(baseline, Path(folder)))
+        if comm.rank == 0:
+            print(f"Nanoseconds per site and step near v_c, on one core ({get_host_cpu_name()})")
+            print(f"{head} {'measuring':>10}" + f" {'C':>9} {'ratio':>9}" * bool(program))
+            for row in speed_rows(shapes, program, seconds):
+                keep(row)
+    rest_until_all_arrive(comm)
+    if comm.size > 1:
+        if comm.rank == 0:
+            print(f"\nOne lattice, split\n{head} {'scaling':>10} {'ranks':>9} {'speed-up':>9}")
+        for row in scaling_rows(comm, split, seconds):
+            keep(row)
+    if comm.rank == 0:
+        record = {"version": __version__, "cpu": get_host_cpu_name(), "rows": rows}
+        (output / "bench.json").write_text(json.dumps(record, indent=1))
+        if comm.size > 1:
+            draw_scaling([row for row in rows if "scaling" in row], output / "scaling")
+        print(f"\nSaved in {output}")
