@@ -77,7 +77,8 @@ def check_files(comm: MPI.Intracomm, folder: Path) -> str:
     far = (comm.rank + comm.size // 2) % comm.size
     texts = on_all(comm, (folder / f"{far}.txt").read_text)
     require(comm, texts[comm.rank] == str(far), "another rank's file reads back wrong")
-    return f"{folder.parent} is shared and writable; {shutil.disk_usage(folder).free / 1e9:.0f} GB free"
+    free = shutil.disk_usage(folder).free
+    return f"{folder.parent} is shared and writable; {free / 1e9:.0f} GB free"
 
 
 def check_kernels(comm: MPI.Intracomm) -> str:

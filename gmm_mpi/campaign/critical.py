@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from gmm_mpi.model.ising import mean_field_bound
-from gmm_mpi.spec import RANDOM_KINDS, BadInput, ChainSpec, Model, Point, Term, digest
+from gmm_mpi.spec import RANDOM_KINDS, BadInput, Boundary, ChainSpec, Model, Point, Term, digest
 from gmm_mpi.study import Sampling, Study, Task
 from gmm_mpi.study.schema import MAX_CHAINS
 
@@ -66,7 +66,8 @@ def bulk(model: Model) -> Model:
     def kept(terms: tuple[Term, ...]) -> tuple[Term, ...]:
         return tuple(term for term in terms if term.kind != "defect" and term.strength)
 
-    return Model(model.sigma2, ("periodic",) * model.dim, kept(model.linear), kept(model.quadratic))
+    periodic: tuple[Boundary, ...] = ("periodic",)
+    return Model(model.sigma2, periodic * model.dim, kept(model.linear), kept(model.quadratic))
 
 
 def first_guess(model: Model) -> Estimate:

@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-import click
-
+from gmm_mpi.cli import analyze
 from gmm_mpi.cli.exits import WORK_LEFT
 
 STUDY = Path(__file__).parents[1] / "study" / "builtin.toml"
@@ -22,6 +21,4 @@ def run_builtin(output: str, overrides: tuple[str, ...]) -> None:
     rank = world.rank
     MPI.Finalize()  # or the other ranks would spin while one analyses
     if rank == 0:
-        from gmm_mpi import analyze
-
-        click.echo(analyze([output]).table())
+        analyze.command.main(["--", output], standalone_mode=False)

@@ -50,6 +50,7 @@ def fail(message: str, status: int) -> NoReturn:
             say()
             time.sleep(0.2)  # lets the launcher forward the message
             mpi.COMM_WORLD.Abort(status)
+            os._exit(status)  # MPICH may return from Abort before the launcher kills this rank
         if mpi.COMM_WORLD.rank == 0:
             say()
     elif status == BAD_INPUT and launcher_rank():
