@@ -25,7 +25,7 @@ def _grown(shape: tuple[int, ...], ranks: int) -> tuple[int, ...]:
 
 def scaling_rows(comm: MPI.Intracomm, shape: tuple[int, ...], seconds: float) -> Iterator[Row]:
     """Collective; rank 0 gets the rows. The speed-up is in sites per second, over one rank's."""
-    alone = {}
+    alone: dict[str, float] = {}
     for kind in ("strong", "weak"):
         for ranks in rank_counts(comm.size):
             lattice = shape if kind == "strong" else _grown(shape, ranks)

@@ -53,10 +53,10 @@ def build_baseline(source: Path, folder: Path) -> Path:
         "-O3",
         "-march=native",
         "-ffast-math",
-        source.absolute(),
+        str(source.absolute()),
         "-lm",
         "-o",
-        program,
+        str(program),
     ]
     built = subprocess.run(command, capture_output=True, text=True)
     if built.returncode:

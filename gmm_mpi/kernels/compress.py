@@ -12,7 +12,7 @@ from gmm_mpi.kernels.vector import call_llvm, shuffle
 _I64 = ir.IntType(64)
 
 
-def _by_instruction(_: Any, builder: Any, lanes: Any, bits: Any) -> Any:
+def _by_instruction(context: Any, builder: Any, lanes: Any, bits: Any) -> Any:
     mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), bits.type.width))
     return call_llvm(builder, "x86.avx512.mask.compress", lanes, lanes, mask)
 
@@ -28,7 +28,7 @@ def _by_table(context: Any, builder: Any, lanes: Any, bits: Any) -> Any:
     return builder.call(permute, [lanes, builder.zext(order, lanes.type)])
 
 
-def _one_lane(_: Any, builder: Any, lanes: Any, bits: Any) -> Any:
+def _one_lane(context: Any, builder: Any, lanes: Any, bits: Any) -> Any:
     return lanes
 
 

@@ -1,9 +1,11 @@
-"""Joining clusters across ranks, from boundary data alone, in 1 + 2⌈log₂ ranks⌉ rounds or so.
+"""Joining clusters across ranks, from boundary data alone, in about 3 + 2 log₂(ranks) rounds.
 
-A bond between two ranks is a *port* on each, and a cluster with a port is a *node*. Both ranks list
-the ports of their common face in the same order. Going up the tree, a rank pairs its children's
-ports with its own, and passes on only the nodes that still have one. It draws the flips of the
-others, which are whole. The flips then come back down.
+1. Each rank tells the rank behind it which links between them are bonded.
+2. It sends that rank the nodes on their common face. Most touch no other face, and are then done
+   with. Only the few others keep a port, so that little is left for the tree.
+3. Up the tree, a rank absorbs its children's parcels and passes on the nodes that still have
+   ports. The others are whole, and it draws their flips.
+4. Each parcel is answered with its nodes' flips: down the tree, and then across the faces.
 """
 
 import math
@@ -13,85 +15,99 @@ import numpy as np
 
 from gmm_mpi.kernels.cluster import Clusters, add_moments, draw_flips, global_sites, spread_flips
 from gmm_mpi.kernels.jit import Pointer, inline, kernel, shifted
-from gmm_mpi.kernels.labels import edge_bonds, flatten, run_of, unite
+from gmm_mpi.kernels.labels import edge_bonds, run_of
 from gmm_mpi.kernels.layout import SLACK
 from gmm_mpi.kernels.random import Stream
 from gmm_mpi.kernels.simd import LANES, last_lane, load, splat, store
 from gmm_mpi.lattice.block import Block
 from gmm_mpi.lattice.grid import neighbour
 from gmm_mpi.lattice.link import Link, receive, send, wait
+from gmm_mpi.lattice.nodes import (
+    Nodes,
+    absorb,
+    gather_at_roots,
+    pack,
+    parcel_length,
+    parcel_ports,
+    set_node,
+    take_flips,
+)
 from gmm_mpi.lattice.tree import NO_PARENT, family
 
-_BONDS, _UP, _DOWN = 16, 32, 33  # tags, beyond the halo's
-_NODE = 2**32 - 1  # a port is face << 32 | node
+# Tags, beyond the halo's. A face adds its axis.
+_BONDS, _ACROSS, _BACK, _UP, _DOWN = range(16, 56, 8)
+_SEVERAL = -1
+_PARCEL = 5  # words for each site of a face, at most: a node, its port, and one for the tree
 
 
 class Faces(NamedTuple):
     """Those that look at other ranks, in the order of their names."""
 
     number: int
-    name: Pointer  # the same on both sides
+    name: Pointer  # of the ports of its bonds; those that it leaves for the tree have the next
     axis: Pointer
     forward: Pointer
     peer: Pointer
+    first_node: Pointer  # of the parcel that came across
+    # `room` elements for each face, and _PARCEL times that for the parcels:
     room: int
-    bonds: Pointer  # for each face, a count and then the places on it that are bonded
-
-
-class Nodes(NamedTuple):
-    """This rank's, and then each child's."""
-
-    parent: Pointer
-    site: Pointer
-    weight: Pointer
-    energy: Pointer
-    flipped: Pointer
-    seed: Pointer  # the root on this rank, for its own nodes
-    sent_as: Pointer
+    bonds: Pointer  # their number, and then their places on the face
+    parcels: Pointer
+    sent: Pointer
+    answers: Pointer
 
 
 class Join(NamedTuple):
     faces: Faces
     nodes: Nodes
+    # For each of the rank's own nodes: its root, and the face that it touches.
+    seed: Pointer
+    face: Pointer
+    # The tree:
     parent: int
     children: int
     child: Pointer
-    child_nodes: Pointer  # where each child's begin, and the last one's end
+    first_node: Pointer  # of each child's parcel, and the end of the last
     room: int
-    ports: Pointer
-    spare_ports: Pointer
-    message: Pointer  # counts of nodes and ports; each node's site, weight and energy; the ports
+    parcel: Pointer
+    sent: Pointer
     answer: Pointer
 
 
-def plan_join(block: Block) -> Join:
+def _plan_faces(block: Block, room: int) -> Faces:
     listed = []
     for axis in block.split_axes:
         behind, ahead = (neighbour(block.grid, block.rank, axis, way) for way in (-1, 1))
-        listed += [(block.rank * block.dim + axis, axis, 0, behind)]
-        listed += [(ahead * block.dim + axis, axis, 1, ahead)]
-    name, axes, forward, peer = np.array(sorted(listed), np.int64).reshape(-1, 4).T.copy()
-    sizes = [math.prod(block.extents) // block.extents[axis] for axis in axes]
-    face_room = max(sizes, default=0) + 1
-    faces = Faces(
-        len(listed),
-        name,
-        axes,
-        forward,
-        peer,
-        face_room,
-        np.zeros(len(listed) * face_room, np.int64),
-    )
+        listed += [(2 * (block.rank * block.dim + axis), axis, 0, behind, 0)]
+        listed += [(2 * (ahead * block.dim + axis), axis, 1, ahead, 0)]
+    name, axes, forward, peer, first = np.array(sorted(listed), np.int64).reshape(-1, 5).T.copy()
+    bonds, parcels, sent = (np.zeros(len(listed) * room * n, np.int64) for n in (1, _PARCEL, 1))
+    answers = np.zeros(len(bonds), np.int8)
+    return Faces(len(listed), name, axes, forward, peer, first, room, bonds, parcels, sent, answers)
 
+
+def plan_join(block: Block) -> Join:
+    """With room for the worst case. Only what is used takes memory."""
+    sizes = [math.prod(block.extents) // block.extents[axis] for axis in block.split_axes]
     parent, children, surfaces = family(block.shape, block.grid, block.rank)
-    room = sum(sizes) + sum(surfaces) + SLACK
-    parents, site, weight, energy, seed, sent_as, ports, spare = np.zeros((8, room), np.int64)
+    room = 3 * sum(sizes) + sum(surfaces) + SLACK
+    parents, site, weight, energy, place, ports, spare, seed, face, sent = np.zeros(
+        (10, room), np.int64
+    )
     flipped, answer = np.zeros((2, room), np.int8)
-    nodes = Nodes(parents, site, weight, energy, flipped, seed, sent_as)
-    child, child_nodes = np.array(children, np.int64), np.zeros(len(children) + 1, np.int64)
-    message = np.zeros(4 * room, np.int64)
     return Join(
-        faces, nodes, parent, len(children), child, child_nodes, room, ports, spare, message, answer
+        faces=_plan_faces(block, max(sizes, default=0) + 8),
+        nodes=Nodes(parents, site, weight, energy, flipped, place, ports, spare),
+        seed=seed,
+        face=face,
+        parent=parent,
+        children=len(children),
+        child=np.array(children, np.int64),
+        first_node=np.zeros(len(children) + 1, np.int64),
+        room=room,
+        parcel=np.zeros(4 * room, np.int64),
+        sent=sent,
+        answer=answer,
     )
 
 
@@ -113,8 +129,8 @@ def start_join(faces: Faces, link: Link, clusters: Clusters) -> None:
 
 
 @inline
-def _own_nodes(join: Join, clusters: Clusters) -> tuple[int, int]:
-    """List this rank's nodes and ports; return how many. The nodes take their clusters' weights."""
+def _list_own_nodes(join: Join, clusters: Clusters) -> int:
+    """With a port for each bond that leaves the rank. Return the number of nodes."""
     faces, nodes, graph, forest = join.faces, join.nodes, clusters.graph, clusters.forest
     count = ports = 0
     for face in range(faces.number):
@@ -124,74 +140,65 @@ def _own_nodes(join: Join, clusters: Clusters) -> tuple[int, int]:
             outer, inner = divmod(bonds[1 + bond], stride)
             site = (outer * extent + faces.forward[face] * (extent - 1)) * stride + inner
             seed = forest.parent[forest.label[run_of(forest, site)]]
-            # A root's site has served its turn, and now marks it as a node.
+            # A root's site has served its turn, and from now on names its node.
             if forest.site[seed] >= 0:
-                first = global_sites(clusters, splat(forest.site[seed], np.int32))
-                nodes.parent[count], nodes.site[count] = count, last_lane(first)
-                nodes.weight[count], nodes.energy[count] = (
-                    clusters.weight[seed],
-                    clusters.energy[seed],
-                )
-                nodes.seed[count], forest.site[seed] = seed, ~count
+                first = last_lane(global_sites(clusters, splat(forest.site[seed], np.int32)))
+                set_node(nodes, count, first, clusters.weight[seed], clusters.energy[seed])
+                join.seed[count], join.face[count], forest.site[seed] = seed, face, ~count
                 count += 1
-            join.ports[ports] = faces.name[face] << 32 | ~forest.site[seed]
+            node = ~forest.site[seed]
+            if join.face[node] != face:
+                join.face[node] = _SEVERAL
+            nodes.ports[ports] = faces.name[face] << 32 | node
             ports += 1
-    return count, ports
+    return count
 
 
 @inline
-def _absorb(join: Join, count: int, ports: int) -> tuple[int, int]:
-    """Add a child's message: unite the nodes across common faces, and keep the other ports."""
-    nodes, message, own, kept = join.nodes, join.message, join.spare_ports, 0
-    new_nodes, new_ports = message[0], message[1]
-    for i in range(new_nodes):
-        node, entry = count + i, shifted(message, 2 + 3 * i)
-        nodes.parent[node] = node
-        nodes.site[node], nodes.weight[node], nodes.energy[node] = entry[0], entry[1], entry[2]
-    for i in range(ports):
-        own[i] = join.ports[i]
-    theirs, i, j = shifted(message, 2 + 3 * new_nodes), 0, 0
-    while i < ports or j < new_ports:
-        if j == new_ports or (i < ports and own[i] >> 32 < theirs[j] >> 32):
-            join.ports[kept] = own[i]
-            i, kept = i + 1, kept + 1
-        elif i == ports or theirs[j] >> 32 < own[i] >> 32:
-            join.ports[kept] = theirs[j] + count
-            j, kept = j + 1, kept + 1
+def _parcel(faces: Faces, face: int) -> Pointer:
+    return shifted(faces.parcels, face * _PARCEL * faces.room)
+
+
+@inline
+def _send_across(join: Join, link: Link) -> int:
+    """Start the exchange of the faces' nodes, and return the number of ports left on this rank."""
+    faces, nodes = join.faces, join.nodes
+    seen = kept = 0
+    for face in range(faces.number):
+        parcel, peer, tag = _parcel(faces, face), faces.peer[face], _ACROSS + faces.axis[face]
+        ports, count = shifted(nodes.ports, seen), faces.bonds[face * faces.room]
+        seen += count
+        if faces.forward[face]:
+            receive(link, parcel, _PARCEL * faces.room, peer, tag)
+            for i in range(count):
+                nodes.ports[kept + i] = ports[i]
+            kept += count
+            continue
+        sent, name = shifted(faces.sent, face * faces.room), (faces.name[face] + 1) << 32
+        pack(nodes, ports, count, parcel, sent)
+        for i in range(parcel[0]):
+            if join.face[sent[i]] == _SEVERAL:
+                nodes.ports[kept], parcel_ports(parcel)[parcel[1]] = name | sent[i], name | i
+                kept, parcel[1] = kept + 1, parcel[1] + 1
+        send(link, parcel, parcel_length(parcel), peer, tag)
+    return kept
+
+
+@inline
+def _answer_across(faces: Faces, nodes: Nodes, link: Link) -> None:
+    for face in range(faces.number):
+        count, peer, tag = _parcel(faces, face)[0], faces.peer[face], _BACK + faces.axis[face]
+        if faces.forward[face]:
+            send(link, shifted(nodes.flipped, faces.first_node[face]), count, peer, tag)
         else:
-            unite(nodes.parent, own[i] & _NODE, (theirs[j] & _NODE) + count)
-            i, j = i + 1, j + 1
-    return count + new_nodes, kept
-
-
-@inline
-def _gather_at_roots(nodes: Nodes, count: int) -> None:
-    flatten(nodes.parent, count)
-    for node in range(count):
-        root, weight, energy = nodes.parent[node], nodes.weight[node], nodes.energy[node]
-        nodes.weight[node] = nodes.energy[node] = 0
-        nodes.weight[root] += weight
-        nodes.energy[root] += energy
-        nodes.site[root] = min(nodes.site[root], nodes.site[node])
-        nodes.sent_as[node] = -1
-
-
-@inline
-def _compose_message(join: Join, ports: int) -> int:
-    """Hand on the nodes that still have ports, with their weights; return the message's length."""
-    nodes, message, sent = join.nodes, join.message, 0
-    for i in range(ports):
-        root = nodes.parent[join.ports[i] & _NODE]
-        if nodes.sent_as[root] < 0:
-            entry = shifted(message, 2 + 3 * sent)
-            entry[0], entry[1], entry[2] = nodes.site[root], nodes.weight[root], nodes.energy[root]
-            nodes.sent_as[root], nodes.weight[root] = sent, 0
-            sent += 1
-        join.ports[i] = join.ports[i] & ~_NODE | nodes.sent_as[root]
-    message[0], message[1] = sent, ports
-    for i in range(ports):
-        message[2 + 3 * sent + i] = join.ports[i]
-    return 2 + 3 * sent + ports
+            receive(link, shifted(faces.answers, face * faces.room), count, peer, tag)
+    wait(link)
+    for face in range(faces.number):
+        if not faces.forward[face]:
+            at = face * faces.room
+            take_flips(
+                nodes, _parcel(faces, face), shifted(faces.sent, at), shifted(faces.answers, at)
+            )
 
 
 @kernel
@@ -202,36 +209,44 @@ def finish_join(
 
     The clusters that become whole on this rank are added to `moments`.
     """
-    nodes, has_parent = join.nodes, join.parent != NO_PARENT
+    faces, nodes, has_parent = join.faces, join.nodes, join.parent != NO_PARENT
     wait(link)
-    count, ports = _own_nodes(join, clusters)
-    join.child_nodes[0] = count
+    own = count = _list_own_nodes(join, clusters)
+    ports = _send_across(join, link)
+    wait(link)
+    for face in range(faces.number):
+        if faces.forward[face]:
+            ports, faces.first_node[face] = absorb(nodes, count, ports, _parcel(faces, face)), count
+            count += _parcel(faces, face)[0]
     for i in range(join.children):
-        receive(link, join.message, 4 * join.room, join.child[i], _UP)
+        receive(link, join.parcel, 4 * join.room, join.child[i], _UP)
         wait(link)
-        count, ports = _absorb(join, count, ports)
-        join.child_nodes[i + 1] = count
-    _gather_at_roots(nodes, count)
+        ports, join.first_node[i] = absorb(nodes, count, ports, join.parcel), count
+        count += join.parcel[0]
+    join.first_node[join.children] = count
+    gather_at_roots(nodes, count)
     if has_parent:
-        send(link, join.message, _compose_message(join, ports), join.parent, _UP)
-        receive(link, join.answer, join.message[0], join.parent, _DOWN)
+        pack(nodes, nodes.ports, ports, join.parcel, join.sent)
+        send(link, join.parcel, parcel_length(join.parcel), join.parent, _UP)
+        receive(link, join.answer, join.parcel[0], join.parent, _DOWN)
 
     add_moments(nodes.weight, count, moments)
+    unit, like = clusters.energy_unit, splat(0, phi)
     for at in range(0, count, LANES):
-        flips = draw_flips(
-            stream, load(nodes.site, at), nodes.energy, at, clusters.energy_unit, splat(0, phi)
+        store(
+            nodes.flipped,
+            at,
+            draw_flips(stream, load(nodes.site, at), nodes.energy, at, unit, like),
         )
-        store(nodes.flipped, at, flips)
-    wait(link)
-    for node in range(count):
-        if nodes.sent_as[node] >= 0:
-            nodes.flipped[node] = join.answer[nodes.sent_as[node]]
+    if has_parent:
+        wait(link)
+        take_flips(nodes, join.parcel, join.sent, join.answer)
     spread_flips(nodes.parent, nodes.flipped, count)
 
     for i in range(join.children - 1, -1, -1):
-        first, end = join.child_nodes[i], join.child_nodes[i + 1]
+        first, end = join.first_node[i], join.first_node[i + 1]
         send(link, shifted(nodes.flipped, first), end - first, join.child[i], _DOWN)
-    for node in range(join.child_nodes[0]):
-        seed = nodes.seed[node]
+    _answer_across(faces, nodes, link)
+    for node in range(own):
+        seed = join.seed[node]
         clusters.flipped[seed], clusters.weight[seed] = nodes.flipped[node], 0
-    wait(link)

@@ -54,7 +54,8 @@ def connect(comm: "Intracomm | None") -> Link:
         return Link(0, 0, 0, 0, 0, *buffers)
     from mpi4py import MPI
 
-    if (duplicate := comm.Get_attr(_duplicate_key())) is None:
+    duplicate: Any = comm.Get_attr(_duplicate_key())
+    if duplicate is None:
         duplicate = comm.Dup()
         duplicate.Set_errhandler(MPI.ERRORS_ARE_FATAL)  # compiled code reads no return codes
         comm.Set_attr(_duplicate_key(), duplicate)

@@ -30,7 +30,9 @@ def _sides(shape: Shape, grid: Shape, low: Shape, high: Shape) -> list[int]:
 def family(shape: Shape, grid: Shape, rank: int) -> Family:
     """Each region is cut across its longest side, and its first rank speaks for it."""
     place, low, high = coordinates(grid, rank), (0,) * len(grid), grid
-    parent, children, surfaces = NO_PARENT, [], []
+    parent = NO_PARENT
+    children: list[int] = []
+    surfaces: list[int] = []
     while divisible := [axis for axis in range(len(grid)) if high[axis] - low[axis] > 1]:
         axis = max(divisible, key=_sides(shape, grid, low, high).__getitem__)
         middle = (low[axis] + high[axis] + 1) // 2
@@ -45,3 +47,11 @@ def family(shape: Shape, grid: Shape, rank: int) -> Family:
         else:
             low = upper
     return Family(parent, children, surfaces)
+
+
+def rounds(shape: Shape, grid: Shape, rank: int = 0) -> int:
+    """The messages, one after another, until `rank` has heard from all below it."""
+    heard = 0
+    for child in family(shape, grid, rank).children:
+        heard = max(heard, rounds(shape, grid, child)) + 1
+    return heard

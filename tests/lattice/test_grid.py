@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gmm_mpi.lattice.grid import box_of, can_split, choose_grid, extents, slabs
-from gmm_mpi.lattice.tree import NO_PARENT, family
+from gmm_mpi.lattice.tree import NO_PARENT, family, rounds
 from gmm_mpi.spec import BadInput
 
 
@@ -38,11 +38,9 @@ def test_the_joining_tree_is_logarithmic(grid):
         range(1, len(families))
     )
 
-    def rounds(rank):
-        done = 0
-        for child in families[rank].children:
-            assert families[child].parent == rank
-            done = max(done, rounds(child)) + 1
-        return done
-
-    assert rounds(0) <= sum(math.ceil(math.log2(parts)) for parts in grid)
+    assert all(
+        families[child].parent == rank
+        for rank, own in enumerate(families)
+        for child in own.children
+    )
+    assert rounds((256,) * len(grid), grid) <= sum(math.ceil(math.log2(parts)) for parts in grid)
