@@ -1,37 +1,31 @@
 #!/usr/bin/env bash
 # For sites that forbid requeueing: a chain of jobs, each of which waits for the one before.
-# Run this on a login node. It submits itself JOBS times, and then once more to analyse.
+# Run this on a login node, and it submits itself JOBS times. The job that finishes the study
+# analyses it, and cancels the rest.
 #     jobscripts/chain.slurm JOBS STUDY.toml DIR [OPTIONS OF run]
-#SBATCH --job-name=gmm
 #SBATCH --ntasks=64
 #SBATCH --time=12:00:00
 #SBATCH --no-requeue
-#SBATCH --kill-on-invalid-dep=yes
-set -euo pipefail
-role=${1:?give the number of jobs} study=${2:?give a study file} directory=${3:?give a directory}
+set -uo pipefail
+jobs=${1:?give the number of jobs} study=${2:?give a study file} directory=${3:?give a directory}
 read -ra launcher <<<"${GMM_LAUNCHER:-mpirun}"
 
-case $role in
-run)
-    trap 'exit 75' TERM # on scancel, let the ranks commit
-    "${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:4}"
-    ;;
-analyze)
-    python -m gmm_mpi analyze "$directory"
-    ;;
-*[!0-9]* | 0*)
-    echo "JOBS must be a positive number, not $role" >&2
-    exit 2
-    ;;
-*)
-    # A job that leaves work exits with 75, which starts the next. One that finishes the study
-    # exits with 0, and Slurm then cancels the next, so no allocation is spent on nothing.
-    job='' all=''
-    for _ in $(seq "$role"); do
-        job=$(sbatch --parsable ${job:+"--dependency=afternotok:$job"} "$0" run "${@:2}")
-        job=${job%;*} all+=:$job
+if [[ $jobs != --submitted ]]; then
+    [[ $jobs =~ ^[1-9][0-9]*$ ]] || { echo "JOBS must be a positive number" >&2 && exit 2; }
+    name=gmm-$(date +%s)-$$ job=''
+    for _ in $(seq "$jobs"); do
+        job=$(sbatch --parsable --job-name="$name" ${job:+"--dependency=afterany:${job%;*}"} \
+            "$0" --submitted "${@:2}") || exit
     done
-    last=$(sbatch --parsable --nodes=1 --ntasks=1 --dependency="afterany$all" "$0" analyze "${@:2}")
-    echo "Submitted jobs${all//:/ }, and ${last%;*} to analyse."
-    ;;
-esac
+    echo "Submitted $jobs jobs. To cancel them all: scancel --name=$name"
+    exit
+fi
+
+trap 'exit 75' TERM # on scancel, let the ranks commit
+"${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:4}"
+status=$?
+# After a time limit, a signal or a failed node, the next job goes on. Bad input would stop it too.
+((status == 0 || status == 2)) || exit "$status"
+if ((status == 0)); then python -m gmm_mpi analyze "$directory" || status=$?; fi
+scancel --state=PENDING --name="$SLURM_JOB_NAME"
+exit "$status"

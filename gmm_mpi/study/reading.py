@@ -95,7 +95,7 @@ def override(keys: Table, setting: str) -> str:
     first, *inner = name.split(".")
     first = spelling(first, STUDY_KEYS, "key")
     value: Any = written
-    if re.fullmatch(r"[+-]?\d{1,30}", written):
+    if re.fullmatch(r"[+-]?\d(_?\d){0,30}", written):
         value = int(written)
     elif re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", written):
         value = Decimal(written)

@@ -93,7 +93,15 @@ def test_what_is_no_study_file_is_refused(read, tmp_path):
 
 
 def test_overrides(read):
-    changed = read(CLEAN, "CHAINS=1", "steps=1e3", "linear.0.strength=-2", "scan.1.L=[64]", "v=.5")
+    changed = read(
+        CLEAN,
+        "CHAINS=1",
+        "steps=1e3",
+        "seed=1_000",
+        "linear.0.strength=-2",
+        "scan.1.L=[64]",
+        "v=.5",
+    )
     found = {
         (s.chains, s.steps, s.point.v, s.point.model.linear[0].strength) for s in changed.samplings
     }
