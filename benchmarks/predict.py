@@ -70,20 +70,23 @@ def face_site_seconds(update):
 
 @cache
 def tree_ports(dim, extent):
-    """Per face site: a bound on the clusters of a block that touch one face and another too."""
+    """Per face site: the clusters of a block with bonds across one face and another too."""
     chain = Chain(Study(**study_keys((extent,) * dim)).chain())
     chain.advance(100)
     phi, sites, ends = chain.read()[0], np.arange(extent**dim).reshape((extent,) * dim), []
+    leaving = []
     for axis in range(dim):
         chance = np.random.default_rng(axis).random(phi.shape)
         bonded = chance > np.exp(-2 * phi * np.roll(phi, 1, axis))
-        np.moveaxis(bonded, axis, 0)[0] = False
+        across = np.moveaxis(bonded, axis, 0)[0]
+        leaving += [np.take(sites, side, axis)[across] for side in (0, -1)]
+        across[:] = False
         ends.append([sites[bonded], np.roll(sites, 1, axis)[bonded]])
     ends = tuple(np.hstack(ends))
     label = connected_components(
         coo_array((np.ones(len(ends[0])), ends), (sites.size,) * 2), False
     )[1]
-    faces = [set(label[np.take(sites, side, axis)].flat) for axis in range(dim) for side in (0, -1)]
+    faces = [set(label[face]) for face in leaving]
     return len(faces[0] & set().union(*faces[1:])) / extent ** (dim - 1)
 
 
