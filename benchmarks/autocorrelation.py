@@ -69,14 +69,12 @@ def main():
 
     # The C program runs the same Markov chain as our heat-bath, so it has the same τ.
     paper = 1 / (2 * taus["heatbath", 128].tau * baseline_seconds(128))
-    print(
-        f"\nL = 128: the C heat-bath gives {paper:.3g} a second, the default step {rates['default', 128] / paper:.0f} times that"
-    )
+    gain = rates["default", 128] / paper
+    print(f"\nL = 128: the C heat-bath gives {paper:.3g} a second, the default step {gain:.0f}×")
     field = {"linear": [{"kind": "gaussian", "strength": 0.02}]}
     found = [tau(run(64, "default", 50_000, seed=seed, **field)[0]).tau for seed in range(1, 17)]
-    print(
-        f"L = 64, random h of 0.02, 16 realizations: τ_int of M from {min(found):.2f} to {max(found):.2f}, median {np.median(found):.2f}"
-    )
+    print("L = 64, random h of 0.02: least, median and greatest τ_int of M in 16 realizations")
+    print(np.quantile(found, [0, 0.5, 1]).round(2))
 
 
 if __name__ == "__main__":

@@ -60,18 +60,14 @@ def main(extent=32768):
             with tempfile.TemporaryDirectory() as folder:
                 empty = run(folder, "small", 2, **keys | {"L": 8}, update=update, steps=2)[0]
                 peak = run(folder, "large", 2, **keys, update=update, steps=30)[0]
-            print(
-                f"{keys} {update}: {(peak - empty) / keys['L'] ** keys.get('dim', 2):.1f} bytes a site",
-                flush=True,
-            )
+            per_site = (peak - empty) / keys["L"] ** keys.get("dim", 2)
+            print(f"{keys} {update}: {per_site:.1f} bytes a site", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         for ranks, steps in ((2, 6), (3, 10)):
             peak, seconds, resumed = run(folder, "out", ranks, L=extent, steps=steps)
-            print(
-                f"L = {extent}, {ranks} ranks, to step {steps}: {seconds:.0f} s, {peak / extent**2:.1f} bytes a site",
-                flush=True,
-            )
+            cost = f"{seconds:.0f} s, {peak / extent**2:.1f} bytes a site"
+            print(f"L = {extent}, {ranks} ranks, to step {steps}: {cost}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         undisturbed = run(folder, "out", 2, L=extent, steps=10)[2]
     print(f"checksum {resumed} after the resume, and {undisturbed} without it")

@@ -138,9 +138,7 @@ def main(figure=None):
             *(f"{update}: {1e9 * cost:.1f} ns a face site" for update, cost in face_costs.items()),
             sep="; ",
         )
-        print(
-            f"PREDICTED efficiency, with {1e6 * NETWORK[0]:g} µs and {NETWORK[1] / 1e9:g} GB/s between ranks"
-        )
+        print("PREDICTED efficiency, for a latency and bandwidth of", NETWORK)
         print(
             "| lattice | step |", " | ".join(map(str, RANKS)), "|\n|---|---|" + "--:|" * len(RANKS)
         )

@@ -1,4 +1,4 @@
-"""Counts the messages and bytes of a step near v_c, in a real run. Cores may be shared.
+"""Counts the messages and bytes that a rank sends in a step near v_c. Cores may be shared.
 
 mpirun -n 64 python benchmarks/traffic.py      for 4, 8, ... ranks, up to all of them
 """
@@ -49,9 +49,7 @@ def count(comm, shape, update):
 def main(world):
     compile_kernels([Study(**study_keys(SHAPES[0])).chain().point], world)
     if world.rank == 0:
-        print(
-            "| lattice | step | grid | messages a rank | at most | kB a rank | at most | joining rounds |"
-        )
+        print("| lattice | step | grid | messages | at most | kB | at most | joining rounds |")
         print("|---|---|---|--:|--:|--:|--:|--:|")
     for shape in SHAPES:
         for update in UPDATES:
