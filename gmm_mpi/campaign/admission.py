@@ -1,5 +1,6 @@
 """Whether a study may run in a directory, and the list of chains that results. Not collective."""
 
+import os
 import secrets
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -9,6 +10,7 @@ from msgspec import structs
 
 from gmm_mpi.spec import SAMPLER_VERSION, BadInput, Point
 from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName
+from gmm_mpi.store.lease import live_holders
 from gmm_mpi.store.manifest import Entry, Manifest, Provenance, read_manifest
 from gmm_mpi.study import Sampling, Study, Task
 from gmm_mpi.study.expansion import CRITICAL
@@ -80,11 +82,12 @@ def objection(entry: Entry, point: Point, sampling: Sampling | None) -> str | No
     return None
 
 
-def first_objection(study: Study, old: Manifest, catalog: Catalog, names: list[str]) -> str | None:
+def first_objection(
+    study: Study, old: Manifest, begun: list[Entry], names: list[str]
+) -> str | None:
     if study.seed != (seed := old.provenance.study.get("seed")):
         return f"it was run with seed = {seed}, not {study.seed}"
-    begun = [entry for entry in old.chains if not entry.pilot and catalog.marks(entry.id)]
-    if catalog.segments and (version := old.provenance.sampler_version) != SAMPLER_VERSION:
+    if (version := old.provenance.sampler_version) != SAMPLER_VERSION:
         return f"it was run by sampler version {version}, and this release has {SAMPLER_VERSION}"
     if begun and names != old.provenance.observables:
         return f"it recorded the observables {old.provenance.observables}, not {names}"
@@ -108,7 +111,12 @@ def admit(study: Study, directory: Path, observables: list[str]) -> tuple[Study,
     old = read_manifest(directory) or recovered_manifest(catalog)
     if study.seed is None:
         study = study.with_seed(old.provenance.study["seed"] if old else secrets.randbits(48))
-    if old and (reason := first_objection(study, old, catalog, observables)):
+    if old is None:
+        return study, None
+    # A chain without data may be dropped, unless a running shard is about to give it some.
+    shared = any(job.pid != os.getpid() for job in live_holders(directory))
+    begun = [e for e in old.chains if not e.pilot and (shared or catalog.marks(e.id))]
+    if reason := first_objection(study, old, begun, observables):
         raise BadInput(
             f"{directory} holds an incompatible study: {reason}. A study can only grow, "
             "by sizes, couplings, chains or steps; for anything else choose another directory."

@@ -18,7 +18,7 @@ class Vote(NamedTuple):
     checkpoint: float = 0
     full_buffer: float = 0
     busy: float = 0
-    idleness: float = 0  # time without work, in units of what a new schedule costs all ranks
+    idleness: float = 0  # time without work, as a fraction of what is tolerated
     work_done: float = 0
 
     @property

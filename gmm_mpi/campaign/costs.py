@@ -1,7 +1,7 @@
 """What a chain costs in time, memory and disk, and so on how many ranks it may run."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from gmm_mpi.campaign.schedule import Option, Work
@@ -50,8 +50,8 @@ class Costs:
             raise BadInput(f"--ranks-per-chain {ranks_per_chain} does not divide {ranks} rank(s)")
         self.ranks, self.ranks_per_chain, self.memory = ranks, ranks_per_chain, memory_per_rank
         self._estimates: dict[Hashable, tuple[Option, ...]] = {}
-        self._measured: Counter = Counter()
-        self._expected: Counter = Counter()
+        self._measured: dict[Hashable, float] = defaultdict(float)
+        self._expected: dict[Hashable, float] = defaultdict(float)
 
     def _fits(self, point: Point, width: int) -> bool:
         share = math.prod(largest_share(point.shape, choose_grid(point.shape, width)))

@@ -1,6 +1,7 @@
 """One rank's failure ends the job, at once, with one message."""
 
 import math
+import os
 import sys
 import time
 import traceback
@@ -27,4 +28,5 @@ def aborting_on_failure(comm: MPI.Intracomm) -> Iterator[None]:
         cause = (str(error) or type(error).__name__) if expected else traceback.format_exc()
         print(f"gmm-mpi: rank {comm.rank} failed: {cause.rstrip()}", file=sys.stderr, flush=True)
         time.sleep(0.1)  # lets the launcher forward the message
-        comm.Abort(2 if isinstance(error, BadInput) else 1)
+        comm.Abort(status := 2 if isinstance(error, BadInput) else 1)
+        os._exit(status)  # MPICH's Abort may return before the launcher acts

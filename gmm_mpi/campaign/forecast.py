@@ -7,7 +7,7 @@ from gmm_mpi.campaign.capacity import node_memory, sampling_bytes
 from gmm_mpi.campaign.costs import SETUP_SECONDS, Costs, gigabytes
 from gmm_mpi.campaign.progress import clock, table
 from gmm_mpi.campaign.schedule import Work, least_seconds, make_schedule
-from gmm_mpi.campaign.thermalization import TYPICAL_STEPS
+from gmm_mpi.campaign.thermalization import TYPICAL_STEPS, is_local
 from gmm_mpi.lattice.cost import bytes_per_rank
 from gmm_mpi.study import Sampling, Study
 
@@ -67,12 +67,8 @@ def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: floa
     ]
     if used < ranks:
         lines.append(f"Only {used:,} rank(s) have work: ask for fewer, or for more chains.")
-    if any(s.thermalize is None and is_local(s) for s in study.samplings + study.searches):
+    if any(s.thermalize is None and is_local(s.point) for s in study.samplings + study.searches):
         lines.append(
-            'Without "cluster" in update, thermalising near v_c takes about 10 L^2.17 steps more.'
+            'Without "cluster" in update, thermalising near v_c takes about 5 L^2.17 steps more.'
         )
     return "\n".join(lines)
-
-
-def is_local(sampling: Sampling) -> bool:
-    return all(update.kind != "cluster" for update in sampling.point.update)

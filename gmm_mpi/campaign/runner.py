@@ -221,8 +221,8 @@ class Campaign:
     def _tidy(self) -> None:
         """The last shard to finish merges the files of all."""
         points, complete = on_root(self.comm, self._review)
-        if self.shard != WHOLE and complete:
-            self.ledger.take_whole()
+        if self.shard != WHOLE and complete and not self.ledger.take_whole():
+            return
         try:
             self.ledger.compact(FILES_PER_POINT * points, self._must_stop)
         except OSError as error:

@@ -9,7 +9,7 @@ from mpi4py import MPI
 from gmm_mpi.campaign.ballot import Ballot, Vote
 from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.progress import Progress
-from gmm_mpi.campaign.schedule import Group, make_schedule
+from gmm_mpi.campaign.schedule import Group, checkpoint_interval, make_schedule, tolerated_idleness
 from gmm_mpi.campaign.stopping import Deadline, was_signalled
 from gmm_mpi.campaign.worker import Worker
 from gmm_mpi.chain import Observable, compile_kernels
@@ -20,8 +20,6 @@ from gmm_mpi.store.manifest import Entry
 
 NAP_SECONDS = 5e-4
 REPORT_SECONDS = 0.25
-# Checkpoints that the user did not ask for take at most one part in this many of the time.
-THRIFT = 40
 ASSUMED_BYTES_PER_SECOND = 1e8  # until a commit has been timed
 
 
@@ -113,7 +111,9 @@ class Sampler:
                 time.sleep(NAP_SECONDS)
             now = time.monotonic()
             if ballot is None:
-                interval = min(self.checkpoint_every, max(lifetime, THRIFT * self._commit_seconds))
+                interval = checkpoint_interval(
+                    lifetime, self._commit_seconds, self.checkpoint_every
+                )
                 idle = now - worked if had_work and not worker.queue else 0.0
                 ballot, cast = Ballot(self.comm, self._vote(now - began > interval, idle)), now
             waiting, held = map(bool, worker.agree(not ballot.is_counted(), worker.needs_commit))
@@ -140,7 +140,7 @@ class Sampler:
             checkpoint=checkpoint,
             full_buffer=worker.wants_commit,
             busy=bool(worker.queue),
-            idleness=idle_seconds / (2 * self._commit_seconds * ranks),
+            idleness=idle_seconds / tolerated_idleness(self._commit_seconds, ranks),
             work_done=worker.work_done,
         )
 

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 TOLERANCE = 1.02
 UNEVEN_LIFETIME = 1 / 16  # of the time that is left
+# Checkpoints that the user did not ask for take at most one part in this many of the time.
+THRIFT = 40
 
 
 class Option(NamedTuple):
@@ -43,6 +45,15 @@ class Group(NamedTuple):
 class Schedule(NamedTuple):
     groups: list[Group]
     lifetime: float  # seconds after which to make a new one; infinite if this one is even
+
+
+def checkpoint_interval(lifetime: float, commit_seconds: float, at_most: float) -> float:
+    return min(at_most, max(lifetime, THRIFT * commit_seconds))
+
+
+def tolerated_idleness(commit_seconds: float, ranks: int) -> float:
+    """The core-seconds without work after which a new schedule is worth its checkpoint."""
+    return commit_seconds * ranks
 
 
 class Pool:

@@ -32,7 +32,7 @@ def status_text(store: Store) -> str:
     for chain in store.chains:
         if not chain.pilot:
             sizes[chain.spec.point.shape].append(chain)
-    rows = [("shape", "chains", "finished", "steps committed", "of")]
+    rows: list[tuple[str, ...]] = [("shape", "chains", "finished", "steps committed", "of")]
     for shape, chains in sorted(sizes.items()):
         counts = zip(*((1, c.steps >= c.target, c.steps, c.target) for c in chains), strict=True)
         rows.append(("x".join(map(str, shape)), *(f"{sum(count):,}" for count in counts)))

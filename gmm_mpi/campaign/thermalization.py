@@ -4,6 +4,9 @@ At steps T = 128, 256, 512, ... the stretch from T/2 to T is cut into 64 blocks.
 drifts, or the stretch is short against its slowest mode, neighbouring blocks' means are alike. It
 passes once their correlation is below 0.7 in every watched sum, which takes T of about 60
 autocorrelation times. It then runs T/4 steps more, to forget the fluctuation that let it pass.
+
+Under local updates a critical lattice has quiet spells, which look settled and are not. Such a
+chain must therefore also outlast the relaxation time that the size of its fluctuations implies.
 """
 
 from fractions import Fraction
@@ -20,6 +23,9 @@ BLOCKS = 64
 FIRST_CHECK = 2 * BLOCKS
 SAMPLES_PER_BLOCK = 8
 MOST_CORRELATION = Fraction(7, 10)
+# A local chain whose block means of |Σz| have the variance χ·sites needs this many times χ^(5/4)
+# steps. At v_c in 2D, τ grows as that power of χ; in more dimensions it grows more slowly.
+STEPS_PER_SUSCEPTIBILITY = 800
 TYPICAL_STEPS = 640  # of the default step near v_c
 
 
@@ -37,17 +43,28 @@ def expected_steps(step: int) -> int:
     return max(TYPICAL_STEPS, next_check(step) * 5 // 4)
 
 
+def is_local(point: Point) -> bool:
+    return all(update.kind != "cluster" for update in point.update)
+
+
+def critical_steps(point: Point) -> int:
+    """Twenty autocorrelation times of the heat-bath at v_c."""
+    return int(1.5 * max(point.shape) ** 2.17)
+
+
 def last_check(point: Point) -> int:
-    """Several times what local updates need at v_c, where τ grows as L^2.17."""
-    return max(1 << 13, int(32 * max(point.shape) ** 2.2))
+    return max(1 << 13, 24 * critical_steps(point))
+
+
+def scatter(sums: list[int], lag: int = 0) -> int:
+    """len(sums)³ times their autocovariance, exactly, so that every machine decides alike."""
+    total = sum(sums)
+    centred = [len(sums) * value - total for value in sums]
+    return sum(a * b for a, b in zip(centred, centred[lag:], strict=False))
 
 
 def is_correlated(sums: list[int]) -> bool:
-    """In exact arithmetic, so that every machine decides alike."""
-    total = sum(sums)
-    centred = [len(sums) * value - total for value in sums]
-    covariance = sum(a * b for a, b in zip(centred, centred[1:], strict=False))
-    return covariance > MOST_CORRELATION * sum(value * value for value in centred)
+    return scatter(sums, lag=1) > MOST_CORRELATION * scatter(sums)
 
 
 class Thermalizer:
@@ -72,7 +89,12 @@ class Thermalizer:
         np.add.at(self.window, blocks, values[:, : self.window.shape[1]])
         if chain.step < check:
             return None
-        settled = not any(map(is_correlated, self.window.T.tolist()))
+        sums = self.window.T.tolist()
+        settled = not any(map(is_correlated, sums))
+        if settled and is_local(self.point) and check < critical_steps(self.point):
+            samples = block // stride
+            chi = Fraction(scatter(sums[0]), BLOCKS**3 * samples**2 * self.point.sites)
+            settled = Fraction(check, STEPS_PER_SUSCEPTIBILITY) ** 4 >= chi**5
         self.window = np.zeros_like(self.window)
         if settled or check >= last_check(self.point):
             return Verdict(check * 5 // 4, settled)

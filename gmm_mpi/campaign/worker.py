@@ -13,6 +13,7 @@ from gmm_mpi.chain import Observable
 from gmm_mpi.spec import ChainSpec, Point
 from gmm_mpi.store.catalog import Checkpoint
 from gmm_mpi.store.manifest import Entry
+from gmm_mpi.store.segment import FIELD
 
 BATCH_SECONDS = 0.02
 MOST_GROWTH = 8
@@ -83,7 +84,11 @@ class Worker:
             job.restore(checkpoint)
         except FileNotFoundError:  # merged by another shard, which shares the pilots
             vanished = True
-        return self._begin(entry, spec, None) if self.agree(vanished)[0] else job
+        if self.agree(vanished)[0]:
+            return self._begin(entry, spec, None)
+        if job.chain.checksum() != checkpoint.mark.checksum:
+            raise checkpoint.pieces[FIELD].segment.damage("a field fails its checksum")
+        return job
 
     def run_batch(self) -> None:
         entry, spec, checkpoint, core_seconds = self.queue[0]

@@ -91,7 +91,7 @@ class Ledger:
         return max((FileName.of(path).number for path in paths), default=0)
 
     def take_whole(self) -> bool:
-        """Trades a shard's lease for the whole directory's, unless another shard still runs."""
+        """Trades a shard's lease for the whole directory's, or for none if another shard runs."""
 
         def trade() -> bool:
             self.lease.release()
@@ -145,7 +145,7 @@ class Ledger:
         for place, copies in enumerate(on_root(self.comm, choose)):
             merge = merges[place] if self.comm.rank == 0 else Merge("", [], [], [])
             if copies:
-                if place and stop():
+                if stop():
                     return False
                 self._copy(merge)
             on_root(self.comm, partial(self._delete, merge.sources))

@@ -5,8 +5,7 @@ import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from mpi4py import MPI
 
 from gmm_mpi.lattice.grid import Box
 from gmm_mpi.store.collective import on_all, on_root
+from gmm_mpi.store.drivers import opened_alone, opened_together, write_hyperslab
 from gmm_mpi.store.durable import FORMAT_VERSION, aside, seal, sync
 from gmm_mpi.store.manifest import Provenance
 from gmm_mpi.store.segment import (
@@ -35,8 +35,7 @@ from gmm_mpi.store.segment import (
 
 Arrays = dict[str, np.ndarray]
 METADATA_BYTES = 1 << 16
-# The oldest HDF5 format whose own metadata is checksummed. Locks do not hold across nodes.
-FILE_OPTIONS = {"libver": ("v108", "v108"), "locking": False}
+JOINED_BYTES = 1 << 22  # parts are copied together into writes of up to this size
 
 
 class Layout(NamedTuple):
@@ -109,7 +108,9 @@ class TablePlan:
             offset = self.offsets[part.chain, part.first]
             if part.box is not None:
                 writes.append(Write((offset, *(s.start for s in part.box)), [part]))
-            elif offset == end and (end + part.rows - writes[-1].start[0]) * row_bytes < SLAB_BYTES:
+            elif (
+                offset == end and (end + part.rows - writes[-1].start[0]) * row_bytes < JOINED_BYTES
+            ):
                 writes[-1].parts.append(part)
             else:
                 writes.append(Write((offset,), [part]))
@@ -117,40 +118,12 @@ class TablePlan:
         return writes
 
 
-def write_hyperslab(
-    dataset: h5py.Dataset, start: tuple, array: np.ndarray | None, mode: object
-) -> None:
-    """Unlike h5py's slicing, this joins a collective write even with nothing to give."""
-    space = dataset.id.get_space()
-    if array is None:
-        array = np.zeros(1, dataset.dtype)
-        memory = h5py.h5s.create_simple((1,))
-        memory.select_none()
-        space.select_none()
-    else:
-        memory = h5py.h5s.create_simple(array.shape)
-        space.select_hyperslab(start + (0,) * (array.ndim - len(start)), array.shape)
-    dataset.id.write(memory, space, np.ascontiguousarray(array), dxpl=mode)
-
-
-@contextmanager
-def opened(path: Path, mode: str, **options: object) -> Iterator[h5py.File]:
-    """After a failure the file stays open: closing it is collective, and would hang."""
-    try:
-        file = h5py.File(path, mode, **FILE_OPTIONS, **options)
-        yield file
-        file.close()
-    except (OSError, RuntimeError) as error:
-        code = getattr(error, "errno", None)
-        cause = os.strerror(code) if code else " ".join(str(error).split())
-        raise OSError(f"cannot write {path}: {cause}") from error
-
-
 class Draft:
     """A segment on its way to the disk. Every method is collective unless it says otherwise."""
 
     def __init__(self, comm: MPI.Intracomm, parts: list[Part], marks: list[Mark]) -> None:
         self.comm = comm
+        self.is_parallel = comm.size > 1 and h5py.get_config().mpi
         mine: dict[Layout, list[Part]] = {}
         for part in parts:
             mine.setdefault(part.layout, []).append(part)
@@ -174,33 +147,35 @@ class Draft:
         self.addresses: dict[str, int] = {}
 
     def require_room(self, directory: Path) -> None:
-        """Not collective. HDF5 does not survive a full disk, so it is better not to meet one."""
+        """Not collective."""
         need = METADATA_BYTES + sum(index.nbytes for index in self.indexes.values())
         need += sum(table.rows * layout.row_bytes for layout, table in self.tables.items())
         if need > (free := shutil.disk_usage(directory).free):
             cause = f"{os.strerror(errno.ENOSPC)} ({need:,} bytes needed, {free:,} free)"
             raise OSError(errno.ENOSPC, cause, str(directory))
 
-    def create(self, file: h5py.File, provenance: Provenance) -> None:
-        """Collective over the ranks that have `file` open."""
-        file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs["sampler_version"] = provenance.sampler_version
-        file.attrs["code_version"] = np.bytes_(provenance.code_version)
-        file.attrs["driver"] = np.bytes_(file.driver)
-        file.attrs["study"] = np.bytes_(json.dumps(provenance.study))
+    def create(self, path: Path, provenance: Provenance) -> None:
+        """For rank 0 alone: HDF5 hangs if collective work on its metadata fails."""
         shapes = {name: (index.shape, index.dtype) for name, index in self.indexes.items()}
         for layout, table in self.tables.items():
             for c in layout.columns:
                 shapes[f"{table.name}/{c.name}"] = ((table.rows, *c.shape), np.dtype(c.dtype))
-        for name, (shape, dtype) in shapes.items():
-            options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-            options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-            dataset = file.create_dataset(name, shape, dtype, dcpl=options, fill_time="never")
-            self.addresses[name] = dataset.id.get_offset() if dataset.size else 0
-            if name in self.indexes and dataset.size and self.comm.rank == 0:
-                write_hyperslab(dataset, (0,), self.indexes[name], None)
+        with opened_alone(path, "w") as file:
+            file.attrs["format_version"] = FORMAT_VERSION
+            file.attrs["sampler_version"] = provenance.sampler_version
+            file.attrs["code_version"] = np.bytes_(provenance.code_version)
+            file.attrs["driver"] = np.bytes_("mpio" if self.is_parallel else "serial")
+            file.attrs["study"] = np.bytes_(json.dumps(provenance.study))
+            for name, (shape, dtype) in shapes.items():
+                options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+                options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+                data = self.indexes.get(name)
+                dataset = file.create_dataset(
+                    name, shape, dtype, data, dcpl=options, fill_time="never"
+                )
+                self.addresses[name] = dataset.id.get_offset() if dataset.size else 0
 
-    def fill(self, file: h5py.File, rounds: list[int], mode: object = None) -> None:
+    def fill(self, file: h5py.File, rounds: list[int]) -> None:
         """Collective over the ranks that have `file` open."""
         for (layout, table), count in zip(self.tables.items(), rounds, strict=True):
             datasets = {c.name: file[f"{table.name}/{c.name}"] for c in layout.columns}
@@ -210,25 +185,20 @@ class Draft:
                     (writes[turn].start, writes[turn].load()) if turn < len(writes) else ((), {})
                 )
                 for name, dataset in datasets.items():
-                    write_hyperslab(dataset, start, arrays.get(name), mode)
+                    write_hyperslab(dataset, start, arrays.get(name), self.is_parallel)
 
-    def write(self, path: Path, provenance: Provenance) -> None:
+    def write(self, path: Path) -> None:
         comm = self.comm
         rounds = [len(writes) for writes in self.writes.values()]
-        if comm.size > 1 and h5py.get_config().mpi:
-            mode = h5py.h5p.create(h5py.h5p.DATASET_XFER)
-            mode.set_dxpl_mpio(h5py.h5fd.MPIO_COLLECTIVE)
+        if self.is_parallel:
             rounds = list(map(max, zip(*comm.allgather(rounds), strict=True)))
-            with opened(path, "w", driver="mpio", comm=comm) as file:
-                self.create(file, provenance)
-                self.fill(file, rounds, mode)
+            with opened_together(path, comm) as file:
+                self.fill(file, rounds)
         else:
             if comm.rank > 0:
                 comm.recv(source=comm.rank - 1)
-            if comm.rank == 0 or any(rounds):
-                with opened(path, "r+" if comm.rank else "w") as file:
-                    if comm.rank == 0:
-                        self.create(file, provenance)
+            if any(rounds):
+                with opened_alone(path, "r+") as file:
                     self.fill(file, rounds)
             if comm.rank + 1 < comm.size:
                 comm.send(None, comm.rank + 1)
@@ -267,11 +237,11 @@ def write_aside(
 
     def reserve() -> Path:
         draft.require_room(path.parent)
-        (temporary := aside(path)).touch()
+        draft.create(temporary := aside(path), provenance)
         return temporary
 
     temporary = on_root(comm, reserve)
-    draft.write(temporary, provenance)
+    draft.write(temporary)
     size, crc32 = draft.checksums(temporary)
     on_root(comm, lambda: draft.append_footer(temporary, provenance, size, crc32))
     return temporary

@@ -1,0 +1,174 @@
+"""The files: what plain h5py finds in them, and what happens when they are damaged."""
+
+import json
+import random
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+from benchmarks.kills import require_same
+from gmm_mpi import BadInput, Study, __version__, load, run
+from gmm_mpi.store import Damage, durable, manifest
+from gmm_mpi.store.ledger import Ledger
+
+KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 300, "thermalize": 10}
+STUDY = Study(**KEYS, seed=3, snapshot_every=100, measure=["profile"])
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run(STUDY, directory := tmp_path_factory.mktemp("finished"))
+    return directory
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "copy")
+
+
+@pytest.fixture
+def unmerged(tmp_path, monkeypatch):
+    """The same study as many commits leave it."""
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "compact", lambda *_, **__: True)
+        run(STUDY, tmp_path / "unmerged", checkpoint_every=0)
+    return tmp_path / "unmerged"
+
+
+def files(directory, kind):
+    return sorted(directory.glob(f"data/{kind}-*.h5"))
+
+
+def flip(path, place):
+    data = bytearray(path.read_bytes())
+    data[place % len(data)] ^= 1 << place % 8
+    path.write_bytes(data)
+
+
+def truncate(path, place):
+    path.write_bytes(path.read_bytes()[: place % path.stat().st_size])
+
+
+def test_plain_h5py_reads_the_same_as_the_store(finished):
+    chains = {chain.id: chain for chain in load(finished).chains}
+    streams = set()
+    for path in files(finished, "*"):
+        with h5py.File(path) as file:
+            assert file.attrs["format_version"] == 1
+            assert file.attrs["code_version"].decode() == __version__
+            assert Study.from_dict(json.loads(file.attrs["study"])) == STUDY
+            for name, table, first, rows, offset in file["pieces"][:]:
+                chain, stream = chains[name.decode()], table.decode().split("/")[0]
+                found = {key: data[offset : offset + rows] for key, data in file[table].items()}
+                streams.add(stream)
+                if stream == "series":
+                    np.testing.assert_equal(found, chain.series(None, first, first + rows))
+                else:
+                    field = chain.field() if stream == "field" else [*chain.snapshots()][first][1:]
+                    np.testing.assert_equal((found["phi"][0], found["z"][0]), field)
+    assert streams == {"series", "snapshots", "field"}
+
+
+@pytest.mark.parametrize("harm", [flip, truncate])
+@pytest.mark.parametrize("pattern", ["study.json", "data/series-*", "data/checkpoint-*"])
+def test_damage_anywhere_in_a_file_is_named(copy, pattern, harm):
+    (path,) = copy.glob(pattern)
+    sound, rng = path.read_bytes(), random.Random(1)
+    for place in [*range(-40, 60), *(rng.randrange(len(sound)) for _ in range(200))]:
+        harm(path, place)
+        with pytest.raises(Damage, match=path.name):
+            chain = load(copy).chains[0]
+            chain.series(), chain.field()
+        path.write_bytes(sound)
+
+
+@pytest.mark.parametrize("harm", [flip, truncate])
+def test_a_damaged_series_stops_the_run_and_is_recomputed_once_deleted(unmerged, finished, harm):
+    series = files(unmerged, "series")
+    harm(path := series[len(series) // 2], 3000)
+    with pytest.raises(Damage, match=path.name):
+        run(STUDY, unmerged)
+    assert files(unmerged, "series") == series
+    path.unlink()
+    assert run(STUDY, unmerged).complete
+    require_same(unmerged, finished)
+
+
+@pytest.mark.parametrize("harm", [flip, truncate])
+def test_a_damaged_checkpoint_is_named_and_recomputed(copy, finished, harm, capsys):
+    harm(path := files(copy, "checkpoint")[0], 3000)
+    assert load(copy).complete
+    assert run(STUDY, copy).complete
+    assert path.name in capsys.readouterr().err
+    require_same(copy, finished)
+
+
+def test_a_damaged_checkpoint_falls_back_on_the_one_before(tmp_path, monkeypatch):
+    study = Study(**KEYS | {"L": 4, "chains": 1, "steps": 10**9}, measure_every=10**6, seed=1)
+    steps = []
+    for _ in range(4):
+        assert not run(study, tmp_path, walltime=0.6).complete
+        steps.append(load(tmp_path).chains[0].steps)
+    assert len(files(tmp_path, "checkpoint")) == 2
+    flip(files(tmp_path, "checkpoint")[-1], 2500)
+    starts = []
+    monkeypatch.setattr("gmm_mpi.campaign.job.Job.advance", lambda job, _: starts.append(job.steps))
+    run(study, tmp_path, walltime=0.01)
+    assert starts[0] == steps[-2] > 0
+
+
+def test_a_lost_manifest_is_rebuilt_with_its_drawn_seed(tmp_path):
+    run(Study(**KEYS), tmp_path)
+    before = (tmp_path / "study.json").read_bytes()
+    (tmp_path / "study.json").unlink()
+    with pytest.raises(BadInput, match="incompatible"):
+        run(Study(**KEYS | {"sigma2": 0.3}), tmp_path)
+    assert run(Study(**KEYS), tmp_path).sampling_seconds == 0
+    assert (tmp_path / "study.json").read_bytes() == before
+
+
+def test_a_newer_format_is_refused(copy, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(durable, "FORMAT_VERSION", 2)
+        manifest.write_manifest(copy, manifest.read_manifest(copy))
+    with pytest.raises(BadInput, match="format version 2"):
+        load(copy)
+
+
+def test_a_reader_outlives_a_compaction(unmerged, finished):
+    early = load(unmerged).chains[-1]
+    early.field()
+    assert len(files(unmerged, "*")) > 20
+    run(STUDY, unmerged)
+    assert len(files(unmerged, "*")) == 2
+    expected = load(finished).chains[-1]
+    np.testing.assert_equal((early.series(), early.field()), (expected.series(), expected.field()))
+
+
+def test_a_compaction_cut_short_leaves_no_row_twice(unmerged, finished, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "_delete", lambda _, paths: None)
+        run(STUDY, unmerged)
+    require_same(unmerged, finished)
+    run(STUDY, unmerged)
+    require_same(unmerged, finished)
+    sizes = [files(directory, "series")[0].stat().st_size for directory in (unmerged, finished)]
+    assert sizes[0] < 1.1 * sizes[1]
+
+
+def test_rows_are_read_by_name_and_range(unmerged):
+    chain = load(unmerged).chains[1]
+    whole = chain.series()
+    assert whole["profile_phi_0"].shape == (300, 6)
+    for start, stop in [(0, 1), (95, 205), (299, 999), (300, None), (-7, None), (9, 3)]:
+        part = chain.series(["z", "profile_phi_0"], start, stop)
+        np.testing.assert_equal(part, {name: whole[name][start:stop] for name in part})
+    with pytest.raises(BadInput, match="no column 'zz'"):
+        chain.series(["zz"])
+
+
+def test_what_is_not_an_output_directory_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="not an output directory"):
+        load(tmp_path)
