@@ -61,6 +61,8 @@ def main() -> NoReturn:
         fail("interrupted", FAILED)
     except (click.ClickException, OSError, MemoryError) as error:
         fail(str(error) or type(error).__name__, FAILED)
-    except Exception:
+    except Exception as error:
+        if str(error).startswith("cannot load MPI library"):  # mpi4py's words
+            fail(f"{error}\nLoad your site's MPI, or install one: pip install mpich", FAILED)
         fail(traceback.format_exc().rstrip(), FAILED)
     sys.exit(status or 0)
