@@ -2,8 +2,11 @@
 
 import hashlib
 import math
+import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ from gmm_mpi.lattice.grid import slabs
 from gmm_mpi.spec import BadInput, Term
 
 SLAB_SITES = 2**21
+STARTED = time.time() - 60  # early enough for start-up, and for a file server's clock
 
 
 class Contents(NamedTuple):
@@ -24,6 +28,11 @@ class Contents(NamedTuple):
 @contextmanager
 def open_array(term: Term) -> Iterator[Any]:
     """The array of a file term, which reads from disk only what is sliced from it."""
+    # Reading the study hashed the file, so only one touched since then is hashed again.
+    if term.sha256 and (changed := os.stat(term.path).st_ctime) > STARTED:
+        unpinned = Term("file", path=term.path, dataset=term.dataset)
+        if hash_as_of(unpinned, changed) != term.sha256:
+            raise BadInput(f"{term.path} has changed since the study was read; restore it")
     if term.path.lower().endswith(".npy"):
         yield np.lib.format.open_memmap(term.path, mode="r")
         return
@@ -55,3 +64,8 @@ def survey(term: Term) -> Contents:
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot use {term.path} as a .npy or HDF5 array: {error}") from None
     return Contents(digest.hexdigest(), shape, float(low), float(high))
+
+
+@cache
+def hash_as_of(term: Term, changed: float) -> str:
+    return survey(term).sha256

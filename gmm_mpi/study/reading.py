@@ -1,6 +1,5 @@
 """Study files and `--set`: from text to keys, and from a key back to its line."""
 
-import bisect
 import re
 import tomllib
 from decimal import Decimal
@@ -56,32 +55,25 @@ def own_spelling(table: Table, key: str) -> str:
     return next((given for given in table if given.lower() == key.lower()), key)
 
 
-def defines(keys: Any, place: tuple[str | int, ...]) -> bool:
-    for part in place:
-        if isinstance(keys, dict) and isinstance(part, str):
-            keys = keys.get(own_spelling(keys, part))
-        elif isinstance(keys, list) and isinstance(part, int):
-            keys = keys[part] if part < len(keys) else None
-    return keys is not None
-
-
 def line_of(text: str, place: tuple[str | int, ...]) -> int | None:
-    """The line that sets a key: the last to name it with the key still unset above."""
-    names = [part for part in place if isinstance(part, str)]
-    if not names or not defines(tomllib.loads(text), place):
+    """The line that assigns a key, found by parsing with each line's number in the key's name."""
+    while place and isinstance(place[-1], int):
+        place = place[:-1]
+    if not place:
         return None
-    lines = text.split("\n")
-
-    def set_above(number: int) -> bool:
-        try:
-            return defines(tomllib.loads("\n".join(lines[:number])), place)
-        except tomllib.TOMLDecodeError:  # the cut fell inside a list
-            return set_above(number - 1) if number > 0 and lines[number - 1] else False
-
-    name = re.compile(rf"[^#]*(?<!\w){re.escape(names[-1])}[\"']?\s*[=\].]", re.IGNORECASE)
-    naming = [number for number, line in enumerate(lines) if name.match(line)]
-    count = bisect.bisect_left(naming, True, key=set_above)
-    return naming[count - 1] + 1 if count else None
+    *path, name = place
+    assignment = re.compile(rf"(?<!\w){re.escape(str(name))}(?=[\"']?\s*=)", re.IGNORECASE)
+    lines = enumerate(text.split("\n"), 1)
+    try:
+        table = tomllib.loads("\n".join(assignment.sub(f"line-{n}", line) for n, line in lines))
+        for part in path:
+            if isinstance(part, str):
+                table = table[own_spelling(table, part)]
+            elif isinstance(table, list):  # a single table may stand for a list of one
+                table = table[part]
+        return max(int(key.removeprefix("line-")) for key in table if key.startswith("line-"))
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None  # the key is a table's header, or is not in the file
 
 
 def override(keys: Table, setting: str) -> str:

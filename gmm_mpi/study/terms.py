@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 from dataclasses import replace
 from fractions import Fraction
@@ -31,7 +32,7 @@ def complete(entry: Table, folder: Path) -> None:
 def pin_file(entry: Table, folder: Path) -> None:
     from gmm_mpi.model.arrays import survey
 
-    entry["path"] = str((folder / Path(entry["path"]).expanduser()).absolute())
+    entry["path"] = str((folder / os.path.expanduser(entry["path"])).absolute())
     sha256, shape, low, high = survey(
         Term("file", path=entry["path"], dataset=entry.get("dataset", ""))
     )

@@ -68,7 +68,7 @@ def test_a_file_as_people_save_it_gives_the_same_chains(read, text):
         ("[0.8, 0.9]", "[\n0.7,\n0,8]", "line 5: 0,8 is ambiguous"),
         ("1000000", "1,000,000", "line 4"),
         ("1000000", "100.000", "line 4: steps: 100.000 is ambiguous"),
-        ("seed", "STEPS", "line 4.*twice"),
+        ("seed", "STEPS", "line 5.*twice"),
         ("seed", "sede", "line 5.*did you mean 'seed'"),
         ("strength", "strenght", "line 10.*did you mean 'strength'"),
         ("L/2", "middle", "line 11"),
@@ -147,3 +147,8 @@ def test_analysis_settings_are_checked_before_anything_runs(read):
         read(text.replace("MIN_L", "minL"))
     with pytest.raises(BadInput, match="low < high"):
         read(text.replace("0.82", "0.9"))
+
+
+def test_the_line_is_found_inside_a_long_list(read):
+    with pytest.raises(BadInput, match="line 2004: scan.2000.L"):
+        read("sigma2 = 1\nv = 1\nscan = [\n" + "{L = 8},\n" * 2000 + "{L = 7}]")
