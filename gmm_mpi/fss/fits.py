@@ -2,10 +2,11 @@
 
 Every law is linear in its parameters once the correction exponents are fixed:
 
-    y(L, channel) = design(L, channel) · parameters + Σ_ω a(channel, ω) (ℓ/L)^ω
+    y(L, channel) = design(L, channel) · parameters + Σ_ω a(channel, ω) ½ω² (ℓ/L)^ω
 
 Channels are different observables that share parameters. The amplitudes a have the weak prior
-N(0, 1), which matters only where there are too few sizes to measure them.
+N(0, 1), which matters only where there are too few sizes to measure them. The factor ½ω² reflects
+that a slow correction of order one would be a crossover, which no fit can extrapolate.
 """
 
 from dataclasses import dataclass
@@ -90,8 +91,8 @@ def fit(table: Table, min_length: int, omegas: tuple[float, ...] = (), scale: fl
     """`scale` is ℓ, the size below which corrections might rival the leading term."""
     kept = table.lengths >= min_length
     channels, leading = table.design.shape[1:]
-    powers = [np.multiply.outer((scale / table.lengths) ** w, np.eye(channels)) for w in omegas]
-    design = np.dstack([table.design, *powers])
+    powers = [omega**2 / 2 * (scale / table.lengths) ** omega for omega in omegas]
+    design = np.dstack([table.design, *(np.multiply.outer(x, np.eye(channels)) for x in powers)])
     covariance = table.covariance[kept] * (1 + 1e-9 * np.eye(channels))
     whiten = np.linalg.inv(np.linalg.cholesky(covariance))
     rows = (whiten @ design[kept]).reshape(-1, design.shape[2])
@@ -107,19 +108,18 @@ def fit(table: Table, min_length: int, omegas: tuple[float, ...] = (), scale: fl
     return Fit(min_length, omegas, parameters[:, :leading], errors[:leading], chi2, dof, fitted)
 
 
-def ansatzes(omega: float) -> list[tuple[float, ...]]:
-    return [(omega,), (round(0.7 * omega, 2),), (round(1.3 * omega, 2),), (omega, 2 * omega)]
+def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
+    """The expected corrections; those with a slower leading term; those with one term more."""
+    first, *rest = omegas
+    return [omegas, (round(0.85 * first, 2), *rest), (*omegas, round(first + omegas[-1], 2))]
 
 
-def average_fits(table: Table, omega: float, scale: float) -> Law:
+def average_fits(table: Table, omegas: tuple[float, ...], scale: float) -> Law:
     """Weigh each ansatz and smallest L by Akaike's criterion, counting each datum left out as a
     parameter (W. I. Jay and E. T. Neil, 2021). That is exp(dof − χ²/2)."""
     sizes = len(table.lengths)
-    fits = [
-        fit(table, int(length), omegas, scale)
-        for omegas in ansatzes(omega)
-        for length in table.lengths[: max(sizes - 1 - len(omegas), int(len(omegas) == 1))]
-    ]
+    smallest = table.lengths[: max(sizes - 3, 2)] if sizes > 3 else table.lengths[:1]
+    fits = [fit(table, int(n), terms, scale) for terms in ansatzes(omegas) for n in smallest]
     score = np.array([fit.dof - fit.chi2 / 2 for fit in fits])
     weights = np.exp(score - score.max(axis=0))
     return Law(table, fits, weights / weights.sum(axis=0))

@@ -9,9 +9,9 @@ RATIOS = {
     2: {"binder_star": 0.610692, "xi_over_L_star": 0.9050488},
     3: {"binder_star": 0.46547, "xi_over_L_star": 0.643},
 }
-# The leading correction exponents that the fits fix, and then vary.
+# The correction exponents that the fits fix, and then vary. In 4D, 0.5 stands in for logarithms.
 OMEGAS = {2: 1.75, 3: 0.83, 4: 0.5}
-SURFACE_OMEGA, DISORDER_OMEGA = 1.0, 0.4
+LATTICE_OMEGA, SURFACE_OMEGA, DISORDER_OMEGA = 2.0, 1.0, 0.4
 
 
 def has_random_field(model: Model) -> bool:
@@ -33,10 +33,14 @@ def why_no_transition(model: Model) -> str:
     return ""
 
 
-def correction_exponent(model: Model) -> float:
+def correction_exponents(model: Model, leading: float | None) -> tuple[float, ...]:
+    """Ascending. `leading` is the user's, and replaces all but the lattice's own."""
+    omegas = {OMEGAS[model.dim]}
     if model.is_random:
-        return DISORDER_OMEGA
-    return OMEGAS[model.dim] if is_homogeneous(model) else min(OMEGAS[model.dim], SURFACE_OMEGA)
+        omegas.add(DISORDER_OMEGA)
+    if not is_homogeneous(model):
+        omegas.add(SURFACE_OMEGA)
+    return tuple(sorted({LATTICE_OMEGA, *([leading] if leading else omegas)}))
 
 
 def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:

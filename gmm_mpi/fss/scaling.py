@@ -11,6 +11,7 @@ from gmm_mpi.fss.averages import PointAverages
 from gmm_mpi.fss.crossings import FIND_IT, Curve, crossings, highest, why_none
 from gmm_mpi.fss.features import Arrays, layers
 from gmm_mpi.fss.fits import Law, Table
+from gmm_mpi.fss.notation import exponents_text
 from gmm_mpi.fss.results import Estimate, ModelResult
 from gmm_mpi.fss.reweighting import Size
 from gmm_mpi.fss.settings import Settings
@@ -40,8 +41,8 @@ def _stands_out(peak: np.ndarray, *ends: np.ndarray) -> bool:
 def estimate(result: ModelResult, settings: Settings) -> None:
     """Needs at least two sizes."""
     sizes, model = result.sizes, result.model
-    omega = settings.omega or ising.correction_exponent(model)
-    average = partial(fits.average_fits, omega=omega, scale=correction_length(model.sigma2))
+    omegas = ising.correction_exponents(model, settings.omega)
+    average = partial(fits.average_fits, omegas=omegas, scale=correction_scale(model.sigma2))
     ratios = list(observables.ratios(sizes[0].point, sizes[0].moments(sizes[0].point.v)))
     for name in ratios:
         result.crossings += crossings(name, [_curve(size, name) for size in sizes])
@@ -86,11 +87,11 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         reason = f'add "{name.rstrip("0123456789")}" to `measure`, and run into a new directory'
         result.estimates.setdefault(f"{name}_exponent", Estimate(reason=reason))
     result.add_relations()
-    _explain(result, used, omega)
+    _explain(result, used, omegas)
     return None
 
 
-def correction_length(sigma2: float) -> float:
+def correction_scale(sigma2: float) -> float:
     """A generous guess at the size below which corrections are of order one. It grows with the
     range σ of the effective Ising couplings."""
     return 2 + 4 * math.sqrt(sigma2)
@@ -178,9 +179,11 @@ def _failure(law: Law) -> str:
     )
 
 
-def _explain(result: ModelResult, used: list[Size], omega: float) -> None:
-    listed = ", ".join(" and ".join(f"{w:g}" for w in ws) for ws in fits.ansatzes(omega))
-    result.notes.append(f"Corrections L^−ω are fitted with ω fixed in turn at {listed}.")
+def _explain(result: ModelResult, used: list[Size], omegas: tuple[float, ...]) -> None:
+    listed = "; ".join(map(exponents_text, fits.ansatzes(omegas)))
+    result.notes.append(
+        f"Corrections L^−ω are fitted with their exponents fixed, in turn: {listed}."
+    )
     if missed := [str(size.length) for size in result.sizes if size not in used]:
         result.notes.append(
             f"The samples of L = {', '.join(missed)} do not reach v_c and are left out: "
