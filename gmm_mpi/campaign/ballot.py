@@ -20,6 +20,7 @@ class Vote(NamedTuple):
     busy: float = 0
     idleness: float = 0  # time without work, as a fraction of what is tolerated
     work_done: float = 0
+    unwritten: float = 0  # bytes
 
     @property
     def stops(self) -> bool:

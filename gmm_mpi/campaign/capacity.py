@@ -15,7 +15,7 @@ from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import Mark
 from gmm_mpi.study import Sampling
 
-BLOCK_ROW_BYTES = 2400
+BLOCK_ROW_BYTES = 1000  # more than a raw row
 
 
 def cgroup_limits() -> Iterator[int]:
@@ -41,11 +41,15 @@ def row_bytes(point: Point) -> int:
     return 8 * (len(standard_names(point)) + extras)
 
 
+def field_bytes(point: Point) -> int:
+    return point.sites * (5 if point.precision == "float32" else 9)
+
+
 def chain_bytes(point: Point, steps: int, snapshot_every: int, block: int, checkpoints: int) -> int:
     rows, row = steps // point.measure_every, row_bytes(point)
     series = math.ceil(rows / block) * (BLOCK_ROW_BYTES + row) if block else rows * row
     fields = checkpoints + (snapshot_every and steps // snapshot_every)
-    return series + fields * point.sites * (5 if point.precision == "float32" else 9)
+    return series + fields * field_bytes(point)
 
 
 def sampling_bytes(s: Sampling) -> int:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from mpi4py import MPI
 
+from gmm_mpi.campaign.capacity import field_bytes
 from gmm_mpi.campaign.thermalization import Thermalizer
 from gmm_mpi.chain import Chain, Observable
 from gmm_mpi.lattice.grid import Box
@@ -52,6 +53,7 @@ class Job:
         self.chain = Chain(spec, group, observables=None if entry.pilot else observables)
         self.leads = group.rank == 0
         self.is_large = spec.point.sites > LARGEST_COPY * group.size
+        self.field_bytes = field_bytes(spec.point) // group.size
         self.thermalization, self.settled = entry.thermalize, True
         self.thermalizer = Thermalizer(spec.point)
         self.carry: list[Arrays] = []  # the measurements of an unfinished block
@@ -135,7 +137,7 @@ class Job:
         for box in boxes:
             load = partial(self._read, box) if self.is_large else self._read(box).copy
             buffer.parts.append(Part(layout, self.entry.id, number, 1, load, box))
-        buffer.nbytes += layout.row_bytes // self.group.size
+        buffer.nbytes += self.field_bytes
         buffer.borrows |= self.is_large
         return None
 

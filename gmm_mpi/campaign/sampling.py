@@ -20,7 +20,7 @@ from gmm_mpi.store.manifest import Entry
 
 NAP_SECONDS = 5e-4
 REPORT_SECONDS = 0.25
-ASSUMED_BYTES_PER_SECOND = 1e8  # until a commit has been timed
+ASSUMED_COMMIT = (2e7, 0.2)  # bytes and seconds, until one of some size has been timed
 
 
 def is_done(entry: Entry, checkpoint: Checkpoint | None) -> bool:
@@ -43,7 +43,7 @@ class Sampler:
         self.worker = Worker(self.comm, range(self.comm.rank, self.comm.rank + 1), self.observables)
         self.sampling_seconds = 0.0  # summed over the ranks
         self._commit_seconds = 0.0  # of the last checkpoint, with its compaction and scheduling
-        self._seconds_per_byte = 1 / ASSUMED_BYTES_PER_SECOND
+        self._largest_commit = ASSUMED_COMMIT
         self._ballot_seconds = 0.0
 
     def close(self) -> None:
@@ -90,9 +90,6 @@ class Sampler:
             (pending[i], pending[i].spec(points), left[i][1], work[i].core_seconds / work[i].steps)
             for i in group.queue
         )
-        self._field_bytes = sum(
-            9 * points[pending[g.queue[0]].point].sites for g in schedule.groups
-        )
         self._work_left = sum(w.core_seconds for w in work)
         whole = self.costs.work(points, entries, [None] * len(entries))
         self._work_in_all = max(self._work_left, sum(w.core_seconds for w in whole))
@@ -102,7 +99,7 @@ class Sampler:
         """Until the ranks vote to end the schedule."""
         worker, had_work = self.worker, bool(self.worker.queue)
         began = worked = reported = cast = time.monotonic()
-        ballot, held = None, False
+        ballot, held, result = None, False, Vote()
         while True:
             if worker.queue and not held:
                 worker.run_batch()
@@ -115,7 +112,8 @@ class Sampler:
                     lifetime, self._commit_seconds, self.checkpoint_every
                 )
                 idle = now - worked if had_work and not worker.queue else 0.0
-                ballot, cast = Ballot(self.comm, self._vote(now - began > interval, idle)), now
+                vote = self._vote(now - began > interval, idle, result.unwritten)
+                ballot, cast = Ballot(self.comm, vote), now
             waiting, held = map(bool, worker.agree(not ballot.is_counted(), worker.needs_commit))
             if waiting:
                 continue
@@ -130,26 +128,32 @@ class Sampler:
                 reported = now
                 self._report(label, result.work_done, now - began)
 
-    def _vote(self, checkpoint: bool, idle_seconds: float) -> Vote:
-        worker, ranks = self.worker, self.comm.size
-        unwritten = self._field_bytes + ranks * worker.buffer.nbytes
-        commit = max(self._commit_seconds, unwritten * self._seconds_per_byte)
+    def _vote(self, checkpoint: bool, idle_seconds: float, unwritten: float) -> Vote:
+        """`unwritten` is the bytes that a checkpoint would take, by the last count."""
+        worker = self.worker
+        timed_bytes, timed_seconds = self._largest_commit
+        commit = max(self._commit_seconds, unwritten * timed_seconds / timed_bytes)
+        late = self.deadline.is_near(2 * commit + 3 * self._ballot_seconds)
+        # A job is not ended on a far extrapolation: it times such a checkpoint first.
+        guessed = unwritten > 4 * timed_bytes
         return Vote(
             signal=was_signalled(),
-            deadline=self.deadline.is_near(2 * commit + 3 * self._ballot_seconds),
-            checkpoint=checkpoint,
+            deadline=late and not guessed,
+            checkpoint=checkpoint or late,
             full_buffer=worker.wants_commit,
             busy=bool(worker.queue),
-            idleness=idle_seconds / tolerated_idleness(self._commit_seconds, ranks),
+            idleness=idle_seconds / tolerated_idleness(self._commit_seconds, self.comm.size),
             work_done=worker.work_done,
+            unwritten=worker.buffer.nbytes + (worker.job.field_bytes if worker.job else 0),
         )
 
     def _commit(self, large_too: bool) -> None:
         began, buffer = time.monotonic(), self.worker.buffer
         self.worker.save(large_too)
         self.ledger.commit(buffer.parts, buffer.marks)
-        if (written := self.comm.allreduce(buffer.nbytes)) > ASSUMED_BYTES_PER_SECOND / 4:
-            self._seconds_per_byte = (time.monotonic() - began) / written
+        written = self.comm.allreduce(buffer.nbytes)
+        if 2 * written > max(self._largest_commit[0], ASSUMED_COMMIT[0]):
+            self._largest_commit = written, time.monotonic() - began
         buffer.clear()
 
     def _report(self, label: str, done: float, seconds: float) -> None:

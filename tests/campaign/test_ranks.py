@@ -157,6 +157,16 @@ def test_a_live_run_shows_its_time_left_and_keeps_a_second_out(gmm, study, tmp_p
     assert first.returncode == 75 and load(tmp_path).chains[0].steps > 0
 
 
+def test_shards_that_start_together_agree_on_a_drawn_seed(tmp_path):
+    (study := tmp_path / "study.toml").write_text(STUDY.replace("seed = 2", ""))
+    line = [sys.executable, "-m", "gmm_mpi", "run", study, "-o", tmp_path / "array"]
+    line += ["--checkpoint-every", "0", "--shard"]
+    shards = [subprocess.Popen([*line, f"{index}/2"], env=os.environ) for index in range(2)]
+    assert [shard.wait(120) for shard in shards] == [0, 0]
+    run(Study.from_dict(load(tmp_path / "array").study), tmp_path / "whole")
+    require_same(tmp_path / "array", tmp_path / "whole")
+
+
 def test_large_fields_go_in_slabs_through_commits_and_merges(mpirun, tmp_path):
     """Each rank's share is written straight from the chain, and is too large to copy at once."""
     keys = "L = 2900\nsigma2 = 0.2\nv = 0.84\nseed = 1\nchains = 1\nthermalize = 0\nsteps = 2"

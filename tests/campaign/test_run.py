@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Chain, Study, load, run
-from gmm_mpi.campaign import admission, capacity, job, worker
+from gmm_mpi.campaign import admission, capacity, job, sampling, worker
 from gmm_mpi.campaign.stopping import parse_duration, slurm_seconds_left
 from gmm_mpi.cli import program
 from gmm_mpi.fss.blocksums import reduce
@@ -222,6 +222,11 @@ def test_a_signal_commits_and_stops(tmp_path, number):
 def test_the_end_of_a_slurm_job_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_END_TIME", str(int(time.time()) + 1))
     assert run(study(**ENDLESS), tmp_path).reason == "time"
+
+
+def test_a_checkpoint_is_timed_before_its_guessed_length_ends_a_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "ASSUMED_COMMIT", (10, 1000.0))
+    assert run(study(), tmp_path, walltime=3600).complete
 
 
 def test_an_older_slurm_is_asked_for_the_time_left(tmp_path, monkeypatch):

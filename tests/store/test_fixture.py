@@ -1,0 +1,45 @@
+"""A directory written by release 0.1.0. Never regenerate it: a new format adds another."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.kills import require_same
+from gmm_mpi import Study, load, run
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(FIXTURES / "format1", tmp_path / "old")
+
+
+def test_it_opens(old):
+    store = load(old)
+    assert not store.complete
+    assert [(c.id[:8], c.thermalization, c.steps, c.rows, c.checksum) for c in store.chains] == [
+        ("a7230170", 160, 600, 60, "09a5b869df094b9d"),
+        ("caabe2b3", 160, 600, 2, "50194111ab77d5c7"),
+        ("a6ef4fdf", 160, 600, 60, "c4866b1004b7821c"),
+        ("8ad01b2f", 160, 600, 2, "c399d26a11056a37"),
+        ("108dbacc", 100, 0, 0, "dd946417aa7bc1c9"),
+    ]
+    assert store.chains[0].series(["z"])["z"].sum() == -50
+
+
+def test_it_resumes_to_what_a_fresh_run_gives(old, tmp_path):
+    study = Study.from_file(FIXTURES / "format1.toml", ["steps=1000"])
+    for directory in (old, tmp_path / "fresh"):
+        run(study, directory)
+    require_same(old, tmp_path / "fresh")
+
+
+def test_it_is_analysed(old, gmm):
+    assert gmm("analyze", old).returncode == 0
+    (model,) = json.loads((old / "analysis/results.json").read_text())
+    assert model["sigma2"] == 0.2
+    rows = json.loads(gmm("export", old, "--format", "json").stdout)
+    assert [(row["shape"], row["samples"]) for row in rows] == [([4, 4], 120), ([8, 8], 100)]
