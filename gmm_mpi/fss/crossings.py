@@ -9,6 +9,8 @@ from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.reweighting import Interval
 
 SIGNIFICANCE = 3.0  # by which the curves must differ, on both sides
+# Outside these ranges a ratio is deep in a phase, where only noise or rounding tells sizes apart.
+UNSATURATED = {"binder": (0.05, 0.666), "xi_over_L": (0.05, 30.0)}
 FIND_IT = 'or let `v = "critical"` find it'
 
 
@@ -52,7 +54,7 @@ def _cross(ratio: str, small: Curve, large: Curve) -> Crossing:
         return Crossing(ratio, lengths, None)
 
     def gap(v: float) -> np.ndarray:
-        return large.at(v) - small.at(v)
+        return large.at(v).clip(*UNSATURATED[ratio]) - small.at(v).clip(*UNSATURATED[ratio])
 
     grid = np.concatenate(pieces)
     with np.errstate(invalid="ignore", divide="ignore"):

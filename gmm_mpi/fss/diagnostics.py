@@ -70,7 +70,7 @@ def diagnose(samples: Samples) -> Diagnostics:
     if not any(update.kind == "cluster" for update in point.update):
         settle += ' or more, or add "cluster" to `update`'
     if _frozen(samples, steps):
-        reason = 'z has frozen: it hardly ever flips. Add "heatbath" to `update`'
+        reason = 'z has frozen: it hardly ever flips. Set `update = ["heatbath", "cluster"]`'
     elif (shortfall := _shortfall(samples, slowest)) > 1:
         reason = (
             f"the chains are too short for τ_int ≥ {slowest * point.measure_every:.3g} steps, or "
@@ -130,8 +130,12 @@ def _shortfall(samples: Samples, tau: float) -> float:
 
 
 def _frozen(samples: Samples, steps: int) -> bool:
-    """The heat-bath and cluster flips move z with φ. Gibbs steps alone may never do."""
-    if any(update.kind in ("heatbath", "cluster") for update in samples.point.update):
+    """Rare flips are sound under cluster flips, which move z too, and under the heat-bath if a
+    chain began in what is surely the ground state. Otherwise z may be stuck anywhere."""
+    model, kinds = samples.point.model, {update.kind for update in samples.point.update}
+    uniform = not model.linear and "antiperiodic" not in model.boundary
+    cold = any(chain.spec.start != "hot" for chain in samples.chains)
+    if "cluster" in kinds or ("heatbath" in kinds and uniform and cold):
         return False
     rate = np.average(samples.cells["mean_z_flips"], weights=samples.counts)
     return bool(rate * steps < FLIPS_PER_SITE)

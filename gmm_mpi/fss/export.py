@@ -45,11 +45,12 @@ def point_row(averages: PointAverages) -> Row:
     point, checks = averages.point, averages.diagnostics
     row: Row = {"shape": list(point.shape), "v": point.v} | model_keys(point.model)
     row |= {"update": [update.kind for update in point.update], "precision": point.precision}
+    row["measure_every"] = point.measure_every
     row |= {name: getattr(averages, name) for name in ("chains", "realizations", "samples")}
 
     def put(name: str, value: Any, error: Any) -> None:
         known = np.isfinite(value) & np.isfinite(error)
-        row[name], row[f"{name}_err"] = (np.where(known, x, None).tolist() for x in (value, error))
+        row[name], row[f"{name}_err"] = np.ma.array([value, error], mask=[~known] * 2).tolist()
 
     steps = math.nan if checks.reason else point.measure_every
     put("tau_int", checks.tau * steps, checks.tau_error * steps)

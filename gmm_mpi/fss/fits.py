@@ -27,6 +27,7 @@ class Table:
     design: np.ndarray  # size, channel, parameter
     covariance: np.ndarray  # size, channel, channel; sizes are independent
     origin: float = 0.0  # of the first parameter
+    units: float | np.ndarray = 1.0  # in which each channel's amplitudes are of order one
 
     @property
     def errors(self) -> np.ndarray:
@@ -63,7 +64,7 @@ class Law:
     def parameter(self, index: int) -> tuple[np.ndarray, float]:
         """Its resamples, through which the weights vary too, and its systematic error."""
         values = np.array([fit.parameters[:, index] for fit in self.fits])
-        resamples = np.vecdot(self.weights, values, axis=0)
+        resamples = (self.weights * values).sum(axis=0)
         weights = self.weights[:, 0]
         spread = weights @ (values[:, 0] - resamples[0]) ** 2
         typical = weights @ np.array([fit.errors[index] for fit in self.fits]) ** 2
@@ -92,7 +93,8 @@ def fit(table: Table, min_length: int, omegas: tuple[float, ...] = (), scale: fl
     kept = table.lengths >= min_length
     channels, leading = table.design.shape[1:]
     powers = [omega**2 / 2 * (scale / table.lengths) ** omega for omega in omegas]
-    design = np.dstack([table.design, *(np.multiply.outer(x, np.eye(channels)) for x in powers)])
+    units = table.units * np.eye(channels)
+    design = np.dstack([table.design, *(np.multiply.outer(x, units) for x in powers)])
     covariance = table.covariance[kept] * (1 + 1e-9 * np.eye(channels))
     whiten = np.linalg.inv(np.linalg.cholesky(covariance))
     rows = (whiten @ design[kept]).reshape(-1, design.shape[2])

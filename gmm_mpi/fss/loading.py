@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ from gmm_mpi.store import Store, StoredChain, read_store
 
 Directories = str | os.PathLike | Iterable[str | os.PathLike]
 
-CELLS = 2000  # a point's rows are cut at least so finely, before τ sets the jackknife's blocks
+CELLS = 600  # a point's rows are cut at least so finely, before τ sets the jackknife's blocks
 TRACE_BINS = 2**16  # longer histories are binned before τ is measured
 READ_VALUES = 2**22
 
@@ -46,7 +46,7 @@ def realization_of(chain: StoredChain) -> tuple[int, int]:
 
 def as_paths(directories: Directories) -> list[str]:
     listed = [directories] if isinstance(directories, str | os.PathLike) else directories
-    paths = list(map(os.fspath, listed))
+    paths = [os.fspath(path) for path in listed]
     if not paths:
         raise BadInput("name at least one output directory")
     return paths
@@ -89,11 +89,9 @@ def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
     lengths = [chain.rows for chain in chains]
     merged = max(1, min(sum(lengths) // TRACE_BINS, int(np.median(lengths)) // 16))
     merged = min(1 << merged.bit_length() - 1, blocksums.SLAB_ROWS)
-    cell = min(math.ceil(sum(lengths) / CELLS), blocksums.SLAB_ROWS)
     keys = [realization_of(chain) for chain in chains]
     number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
-    if len(number) > 1 and len(chains) < 2 * len(number):
-        cell = min(cell, math.ceil(min(lengths) / 2))  # a lone chain must be cut in two
+    cell = _cell_rows(lengths, Counter(keys))
 
     cells, counts, owner = [], [], []
     traces = defaultdict(list)
@@ -128,6 +126,17 @@ def at_simulated_v(grid: np.ndarray) -> np.ndarray:
     return grid[..., grid.shape[-1] // 2]
 
 
+def _cell_rows(lengths: list[int], chains_per_realization: Counter) -> int:
+    if len(chains_per_realization) == 1:
+        most = math.ceil(sum(lengths) / CELLS)
+    else:  # whole chains would do, but a realization's only chain must be cut in two
+        lone = min(chains_per_realization.values()) == 1
+        most = math.ceil(min(lengths) / 2) if lone else max(lengths)
+    most = min(most, blocksums.SLAB_ROWS)
+    # A divisor of the chains' length saves reducing a remainder for each.
+    return next((n for n in range(most, most // 2, -1) if lengths[0] % n == 0), most)
+
+
 def _names(chain: StoredChain) -> list[str]:
     return features.needed_columns(chain.spec.point, list(chain.columns))
 
@@ -139,8 +148,9 @@ def _rows_per_read(chain: StoredChain) -> int:
 
 
 def _pieces(chain: StoredChain, rows: int) -> Iterator[Arrays]:
+    names = _names(chain)
     for start in range(0, chain.rows, rows):
-        yield chain.series(_names(chain), start, min(start + rows, chain.rows))
+        yield chain.series(names, start, min(start + rows, chain.rows))
 
 
 def _reduced(

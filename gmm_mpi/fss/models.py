@@ -82,8 +82,6 @@ def _flaw(p: PointAverages) -> str:
         return f"{p.realizations} realizations are too few: raise `realizations` to 100 or more"
     if p.blocks < FEWEST_BLOCKS:
         return f"{p.blocks} stored blocks are too few: raise `steps`, or lower `block`"
-    if not p.reach:
-        return "there are too few independent samples to reweight: raise `steps`"
     return ""
 
 

@@ -54,7 +54,7 @@ class Data:
 
         def at(v: float) -> np.ndarray:
             shares = [np.interp(v, self.v, unit) for unit in np.eye(len(self.v))]
-            return over_blocks(self.values) @ shares
+            return over_blocks(self.values) @ np.array(shares)
 
         return Curve(self.length, [(self.v[0], self.v[-1])], at)
 
@@ -218,8 +218,8 @@ def _power_law(
     line = lines[chosen]
     if line.p_value < fits.FAILED_FIT and not settings.min_L:
         reason = (
-            f"no straight line fits (χ²/dof = {line.chi2[0]:.0f}/{line.dof:.0f}): add larger sizes, "
-            "use the default method, or set `min_L` to accept the line"
+            f"no straight line fits (χ²/dof = {line.chi2[0]:.0f}/{line.dof:.0f}): add larger "
+            "sizes, use the default method, or set `min_L` to accept the line"
         )
         result.estimates[name] = Estimate(reason=reason)
     else:

@@ -17,6 +17,8 @@ from gmm_mpi.fss.reweighting import Size
 from gmm_mpi.fss.settings import Settings
 
 BLOCKS_FOR_CONTROLS = 40
+# For the prior on corrections. U varies far less than ξ/L does, and |M| is like a root of χ.
+UNITS = {"binder": 0.2, "beta_over_nu": 0.5}
 RISING = ("gamma_over_nu", "gamma_bar_over_nu", "one_over_nu")  # the other laws fall with L
 
 
@@ -122,7 +124,8 @@ def _ratios_at(sizes: list[Size], ratios: list[str], v: float) -> Table:
         slopes.append([size.slope(partial(_ratio, size, name), v)[0] for name in ratios])
     lengths, stacked = np.array([size.length for size in sizes]), np.stack(values, axis=1)
     design = fits.shared_design(-np.array(slopes))
-    return Table(lengths, tuple(ratios), stacked, design, fits.covariance_of(stacked), origin=v)
+    units = np.array([UNITS.get(name, 1.0) for name in ratios])
+    return Table(lengths, tuple(ratios), stacked, design, fits.covariance_of(stacked), v, units)
 
 
 def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Arrays:
@@ -166,7 +169,8 @@ def _power_laws(
         if len(by_length) >= 2:
             lengths, values = np.array(list(by_length)), np.stack(list(by_length.values()), axis=1)
             design = fits.power_law_design(lengths, len(fixed), 1 if name in RISING else -1)
-            tables[name] = Table(lengths, tuple(fixed), values, design, fits.covariance_of(values))
+            covariance, units = fits.covariance_of(values), UNITS.get(name, 1.0)
+            tables[name] = Table(lengths, tuple(fixed), values, design, covariance, units=units)
     return tables
 
 

@@ -1,5 +1,5 @@
 """Figures. Each function takes a `ModelResult` and returns a Matplotlib figure, or None when the
-data do not allow it. The first paragraph of its docstring is its caption in the report."""
+data do not allow it. Its docstring is its caption in the report."""
 
 from gmm_mpi.fss.figures.canvas import save
 from gmm_mpi.fss.figures.curves import (
@@ -7,6 +7,7 @@ from gmm_mpi.fss.figures.curves import (
     collapse,
     correlation_length,
     magnetization,
+    response,
     susceptibility,
 )
 from gmm_mpi.fss.figures.laws import (
@@ -25,6 +26,7 @@ OF_A_MODEL = (
     correlation_length,
     susceptibility,
     magnetization,
+    response,
     susceptibility_scaling,
     magnetization_scaling,
     slope_scaling,

@@ -12,7 +12,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 MARKERS = "osD^v<>ph"
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#777777",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#44AA99",
+    "#000000",
+)
 STYLE: Any = {
     "font.size": 9,
     "axes.formatter.useoffset": False,
@@ -32,7 +45,7 @@ def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
         axes = [figure.add_subplot(rows, columns, 1 + i) for i in range(count)]
     for ax in axes:
         ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=8)
-        ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         ax.ticklabel_format(useOffset=False)
     return figure, axes
 
@@ -42,7 +55,11 @@ def colour(index: int) -> str:
 
 
 def points(ax: Axes, x: Any, y: Any, error: Any, index: int, **options: Any) -> None:
-    look = {"marker": MARKERS[index % len(MARKERS)], "color": colour(index), "linestyle": "none"}
+    look: Any = {
+        "marker": MARKERS[index % len(MARKERS)],
+        "color": colour(index),
+        "linestyle": "none",
+    }
     ax.errorbar(x, y, error, **(look | {"ms": 3.5, "lw": 0.9, "capsize": 1.5} | options))
 
 

@@ -17,7 +17,14 @@ from gmm_mpi.fss.results import ModelResult
 from gmm_mpi.fss.reweighting import Size
 from gmm_mpi.spec import Point
 
-LABELS = {"binder": "$U$", "xi_over_L": "$ξ/L$", "chi": "$χ$", "abs_m": "$|M|$"}
+LABELS = {
+    "binder": "$U$",
+    "xi_over_L": "$ξ/L$",
+    "chi": "$χ$",
+    "abs_m": "$|M|$",
+    "connected": "connected $χ$",
+    "disconnected": "disconnected $χ$",
+}
 POLYNOMIALS = {"binder": "slope", "chi": "peak", "abs_m": "magnetization"}
 Rescale = Callable[[int, np.ndarray], tuple[np.ndarray, float]]  # (L, v) -> x, factor of y
 
@@ -31,6 +38,9 @@ class Series(NamedTuple):
 def _observe(result: ModelResult, point: Point, moments: Arrays) -> Arrays:
     """What the result's own method looks at: ratios of z by default, and U of φ in the paper."""
     found = {"chi": observables.susceptibility(point, moments), "abs_m": moments["abs_m"]}
+    if point.model.linear:
+        found["connected"] = point.sites * (moments["m2"] - moments["m_squared"])
+        found["disconnected"] = point.sites * moments["m_squared"]
     if result.method == "paper":
         return found | {"binder": observables.binder(moments["m2"], moments["m4"])}
     return found | observables.ratios(point, moments)
@@ -109,20 +119,17 @@ def _mark_critical_point(ax: Axes, result: ModelResult) -> None:
 
 
 def _close_up(result: ModelResult) -> tuple[float, float] | None:
-    """A window that holds v_c and the crossings that drift towards it."""
+    """A window that holds v_c and the crossings of the largest sizes."""
     v_c = result.estimates["v_c"]
     if v_c.reason:
         return None
     if polynomials := result.curves.get("crossing"):
         return polynomials[-1].intervals[0]
-    found = [
-        c.v[0]
-        for c in result.crossings
-        if c.v is not None and c.lengths[0] > result.sizes[0].length
-    ]
     largest = next(size for size in reversed(result.sizes) if size.covers(v_c.value))
-    half = max(3 * v_c.error, 0.3 * min(p.reach for p in largest.points))
-    return min([v_c.value, *found]) - half, max([v_c.value, *found]) + half
+    pairs = sorted((c.lengths[::-1], c.v[0]) for c in result.crossings if c.v is not None)
+    shown = [v_c.value, *(v for _, v in pairs[-4:])]
+    margin = max(3 * v_c.error, 0.15 * min(p.reach for p in largest.points))
+    return min(shown) - margin, max(shown) + margin
 
 
 def _against_v(result: ModelResult, name: str, close_up: bool = False) -> Figure | None:
@@ -139,26 +146,37 @@ def _against_v(result: ModelResult, name: str, close_up: bool = False) -> Figure
     if window:
         v_c = result.estimates["v_c"]
         axes[1].set_xlim(window)
-        axes[1].text(
-            0.04, 0.9, f"$v_c$ = {with_error(v_c.value, v_c.error)}", transform=axes[1].transAxes
-        )
+        axes[1].set_title(f"$v_c$ = {with_error(v_c.value, v_c.error)}", fontsize=9)
     return figure
 
 
 def binder(result: ModelResult) -> Figure | None:
-    """The Binder cumulant. Marks are simulated points, and bands the curves between them with
-    their errors. Curves of different sizes cross near v_c, which is dashed where it is known."""
+    """The Binder cumulant: of Σz in the default method, and of Σφ in the paper's. Marks are
+    simulated points, and bands the curves between them with their errors. Where there is a
+    transition, they cross near v_c (dashed)."""
     return _against_v(result, "binder", close_up=True)
 
 
 def correlation_length(result: ModelResult) -> Figure | None:
-    """The second-moment correlation length over L, whose curves also cross near v_c."""
+    """The second-moment correlation length over L, from the signs z."""
     return _against_v(result, "xi_over_L", close_up=True)
 
 
 def susceptibility(result: ModelResult) -> Figure | None:
-    """The susceptibility χ = N(⟨M²⟩ − ⟨|M|⟩²). Its peak sharpens and moves towards v_c."""
+    """The susceptibility χ = N(⟨M²⟩ − ⟨|M|⟩²). At a transition its peak moves towards v_c."""
     return _against_v(result, "chi")
+
+
+def response(result: ModelResult) -> Figure | None:
+    """With a field h: the response N[⟨M²⟩ − ⟨M⟩²], and the disconnected N[⟨M⟩²]."""
+    if not simulated(result, "connected"):
+        return None
+    figure, axes = canvas.panels(2)
+    for ax, name in zip(axes, ("connected", "disconnected"), strict=True):
+        _draw(ax, result, name)
+        _mark_critical_point(ax, result)
+    canvas.legend(axes[0], "$L$")
+    return figure
 
 
 def magnetization(result: ModelResult) -> Figure | None:

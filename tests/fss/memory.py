@@ -1,0 +1,43 @@
+"""Chains held in memory, with the part of StoredChain that the analysis reads."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from gmm_mpi.chain import Chain
+from gmm_mpi.columns import standard_names
+from gmm_mpi.fss import blocksums
+from gmm_mpi.spec import ChainSpec, Model, Point, Update
+
+CLEAN = Model(0.2, ("periodic", "periodic"))
+
+
+class MemoryChain:
+    pilot, settled, thermalization = False, True, 100
+
+    def __init__(self, spec, columns, block=0):
+        self.spec, self.id, self.block, self.steps = spec, spec.id, block, len(columns["z"])
+        self.data = blocksums.reduce(spec.point, columns, block) if block else columns
+        self.columns, self.rows = tuple(self.data), self.steps // (block or 1)
+
+    def series(self, names, start, stop):
+        return {name: self.data[name][start:stop] for name in names}
+
+
+def sampled(point, steps, thermalize=100, seed=1, **spec):
+    chain = Chain(ChainSpec(point, seed, **spec))
+    chain.advance(thermalize)
+    return MemoryChain(ChainSpec(point, seed, **spec), chain.sample(steps))
+
+
+def ar1(rng, tau, length):
+    """Of unit variance and integrated time `tau`, from its stationary distribution."""
+    rho = (2 * tau - 1) / (2 * tau + 1)
+    noise = rng.normal(size=length) * np.sqrt(1 - rho**2)
+    return lfilter([1], [1, -rho], noise, zi=[rho * rng.normal()])[0]
+
+
+def with_magnetization(m, rng, model=CLEAN, block=0, **spec):
+    """A chain whose M is the given series; its other columns are noise."""
+    point = Point(model, (4, 4), 0.8, (Update("heatbath"),))
+    columns = {name: rng.normal(size=len(m)) for name in standard_names(point)}
+    return MemoryChain(ChainSpec(point, 1, **spec), columns | {"phi": 16 * m}, block)

@@ -1,0 +1,87 @@
+"""No wrong number by default: which points are withheld, and how rarely sound ones are."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gmm_mpi.fss import diagnostics
+from gmm_mpi.fss.averages import average
+from gmm_mpi.fss.export import point_row
+from gmm_mpi.fss.loading import group_by_point
+from gmm_mpi.spec import Point, Term, Update
+from tests.fss.memory import CLEAN, MemoryChain, ar1, sampled, with_magnetization
+
+STARTS = ("plus", "minus", "hot")
+
+
+def row_of(series, rng, **options):
+    chains = [
+        with_magnetization(m, rng, index=i, start=STARTS[i % 3], **options)
+        for i, m in enumerate(series)
+    ]
+    return point_row(average(chains, reweight=False))
+
+
+def assert_withheld(row, words):
+    assert words in row["reason"]
+    assert row["m2"] is row["m2_err"] is row["binder"] is row["tau_int"] is None
+
+
+def test_false_alarms_keep_to_their_rate_on_skewed_series(monkeypatch):
+    monkeypatch.setattr(diagnostics, "FALSE_ALARM", 0.05)
+    rng = np.random.default_rng(1)
+    rows = [row_of([ar1(rng, 4, 600) for _ in range(3)], rng) for _ in range(400)]
+    assert 0 < sum(bool(row["reason"]) for row in rows) <= 0.05 * 400
+
+
+def test_a_transient_is_found():
+    rng = np.random.default_rng(2)
+    series = [5 + ar1(rng, 2, 2000) + 2 * np.exp(-np.arange(2000) / 30) for _ in range(30)]
+    assert_withheld(row_of(series, rng), "still drift")
+
+
+def test_starts_that_disagree_are_found():
+    rng = np.random.default_rng(3)
+    series = [5 + ar1(rng, 2, 1000) + 0.15 * (i % 3 == 2) for i in range(90)]
+    assert_withheld(row_of(series, rng), "different starts")
+
+
+@pytest.mark.parametrize("steps", [1, 2, 5, 30, 300])
+def test_chains_far_too_short_say_how_long_to_run(steps):
+    point = Point(CLEAN, (32, 32), 0.841, (Update("heatbath"),))
+    chains = [sampled(point, steps, index=i, start=start) for i, start in enumerate(STARTS)]
+    assert_withheld(point_row(average(chains)), "raise `steps`")
+
+
+def test_frozen_signs_yield_no_estimate():
+    update = (Update("hamiltonian", np.pi / 2), Update("gibbs"))
+    frozen = Point(replace(CLEAN, sigma2=0.02), (8, 8), 0.68, update)
+    assert_withheld(point_row(average([sampled(frozen, 20_000)])), "frozen")
+    stripes = Point(CLEAN, (16, 16), 3.0, (Update("heatbath"),))
+    assert_withheld(point_row(average([sampled(stripes, 5000, 2000, start="hot")])), "frozen")
+    assert not average([sampled(Point(CLEAN, (4, 4), 0.7, update), 20_000)]).diagnostics.reason
+
+
+def test_an_ordered_phase_without_tunnelling_withholds_only_what_depends_on_the_sign():
+    point = Point(CLEAN, (8, 8), 1.5, (Update("heatbath"),))
+    row = point_row(average([sampled(point, 5000)]))
+    assert row["m"] is None
+    assert row["abs_m"] == pytest.approx(1.5, abs=0.005)
+
+    in_field = replace(point, v=1.0, model=replace(CLEAN, linear=(Term("constant", 0.01),)))
+    chains = [sampled(in_field, 5000, index=i, start=start) for i, start in enumerate(STARTS[:2])]
+    assert_withheld(point_row(average(chains)), "not in equilibrium")
+
+
+def test_unsettled_thermalisation_is_withheld():
+    chain = sampled(Point(CLEAN, (4, 4), 0.8), 2000)
+    chain.settled = False
+    assert_withheld(point_row(average([chain])), "`thermalize`")
+
+
+def test_a_chain_given_twice_counts_once_and_a_pilot_not_at_all():
+    whole, pilot = (sampled(Point(CLEAN, (4, 4), 0.8), 2000, index=i) for i in range(2))
+    pilot.pilot = True
+    part = MemoryChain(whole.spec, {name: x[:500] for name, x in whole.data.items()})
+    assert group_by_point([whole, part, pilot, whole]) == [[whole]]
