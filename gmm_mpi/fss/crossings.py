@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.reweighting import Interval
@@ -44,14 +45,11 @@ def crossings(ratio: str, curves: Sequence[Curve]) -> list[Crossing]:
 
 def _cross(ratio: str, small: Curve, large: Curve) -> Crossing:
     lengths = small.length, large.length
-    pieces = [
-        np.linspace(max(a, c), min(b, d), 15)
-        for a, b in small.intervals
-        for c, d in large.intervals
-        if max(a, c) <= min(b, d)
-    ]
-    if not pieces:
+    overlaps = [(max(a, c), min(b, d)) for a, b in small.intervals for c, d in large.intervals]
+    overlaps = [(low, high) for low, high in overlaps if low <= high]
+    if not overlaps:
         return Crossing(ratio, lengths, None)
+    pieces = [np.linspace(*ends, max(7, 40 // len(overlaps))) for ends in overlaps]
 
     def gap(v: float) -> np.ndarray:
         return large.at(v).clip(*UNSATURATED[ratio]) - small.at(v).clip(*UNSATURATED[ratio])
@@ -67,7 +65,7 @@ def _cross(ratio: str, small: Curve, large: Curve) -> Crossing:
         for i, j in zip(inside, inside[1:], strict=False):
             if gaps[0, i] <= 0 < gaps[0, j]:
                 slope = (gaps[0, j] - gaps[0, i]) / (grid[j] - grid[i])
-                root = grid[i] - gaps[0, i] / slope
+                root = brentq(lambda v: gap(v)[0], grid[i], grid[j])
                 return Crossing(ratio, lengths, root - gap(root) / slope, below, above)
     return Crossing(ratio, lengths, None, below, above)
 

@@ -78,6 +78,12 @@ def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: 
         return result.withhold(
             "the paper's jackknife leaves out one chain: set `chains` to 8 or so"
         )
+    degree = settings.crossing_degree
+    if sum(len({p.point.v for p in points}) > degree for points in by_size) < 2:
+        return result.withhold(
+            f"the paper's polynomials need over {degree} couplings for each size: run more, "
+            "or use the default method, which needs one"
+        )
     binder, chi, magnetization = (
         [_data(name, points) for points in by_size] for name in ("binder", "chi", "abs_m")
     )
@@ -110,7 +116,7 @@ def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: 
         return _finish(
             result,
             "no two Binder polynomials cross inside their window: run "
-            f"{settings.crossing_degree + 3} couplings close to v = {rough[-1]:.6g}, "
+            f"{degree + 3} couplings close to v = {rough[-1]:.6g}, "
             "and put `crossing_window` around them",
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gmm_mpi.fss import fits, ising, jackknife, observables
 from gmm_mpi.fss.averages import PointAverages
+from gmm_mpi.fss.blocksums import span
 from gmm_mpi.fss.crossings import FIND_IT, Curve, crossings, highest, why_none
 from gmm_mpi.fss.features import Arrays, layers
 from gmm_mpi.fss.fits import Law, Table
@@ -17,6 +18,7 @@ from gmm_mpi.fss.reweighting import Size
 from gmm_mpi.fss.settings import Settings
 
 BLOCKS_FOR_CONTROLS = 40
+CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
 # For the prior on corrections. U varies far less than ξ/L does, and |M| is like a root of χ.
 UNITS = {"binder": 0.2, "beta_over_nu": 0.5}
 RISING = ("gamma_over_nu", "gamma_bar_over_nu", "one_over_nu")  # the other laws fall with L
@@ -27,8 +29,8 @@ def reweight(result: ModelResult, by_size: list[list[PointAverages]]) -> None:
     result.sizes = [Size(points) for points in by_size]
     for size in result.sizes:
         found = []
-        for interval in size.intervals:
-            grid = np.linspace(*interval, 41)
+        for low, high in size.intervals:
+            grid = np.linspace(low, high, 9 + int(10 * (high - low) / span(size.point)))
             chi = [observables.susceptibility(size.point, size.moments(v)) for v in grid]
             if (peak := highest(grid, np.transpose(chi))) and _stands_out(peak[1], chi[0], chi[-1]):
                 found.append(peak)
@@ -80,14 +82,7 @@ def estimate(result: ModelResult, settings: Settings) -> None:
             Estimate(reason=failure) if failure else Estimate(*law.parameter(0))
         )
     result.estimates |= {f"{name}_star": star for name, star in stars.items()}
-    for name in ("gamma_over_nu", "beta_over_nu", "one_over_nu"):
-        reason = (
-            "fewer than two sizes reach the critical ratios: add couplings on both sides of v_c"
-        )
-        result.estimates.setdefault(name, Estimate(reason=reason))
-    for name in layers(sizes[0].point):
-        reason = f'add "{name.rstrip("0123456789")}" to `measure`, and run into a new directory'
-        result.estimates.setdefault(f"{name}_exponent", Estimate(reason=reason))
+    _withhold_the_rest(result, sizes[0])
     result.add_relations()
     _explain(result, used, omegas)
     return None
@@ -146,7 +141,8 @@ def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Array
     for name in layers(point):
         if f"{name}_overlap" in x:
             found[f"{name}_exponent"] = x[f"{name}_overlap"] / np.sqrt(x["mz2"])
-    return {name: _quietest(size, v, np.log(y)) for name, y in found.items() if (y > 0).all()}
+    clear = {name: y for name, y in found.items() if y[0] > CLEAR * jackknife.error(y)}
+    return {name: _quietest(size, v, np.log(y)) for name, y in clear.items()}
 
 
 def _power_laws(
@@ -181,6 +177,19 @@ def _failure(law: Law) -> str:
         f"no ansatz describes these sizes (χ²/dof = {law.best.chi2[0]:.0f}/{law.best.dof:.1f} "
         f"at best): add L = {2 * law.table.lengths[-1]}, or a size in between"
     )
+
+
+def _withhold_the_rest(result: ModelResult, size: Size) -> None:
+    unclear = Estimate(
+        reason="fewer than two sizes give a clear signal at the critical ratios: raise `steps`, "
+        "or add couplings on both sides of v_c"
+    )
+    for name in ("gamma_over_nu", "beta_over_nu", "one_over_nu"):
+        result.estimates.setdefault(name, unclear)
+    for name in layers(size.point):
+        unmeasured = Estimate(reason=f'run with "{name.rstrip("0123456789")}" in `measure`')
+        measured = f"{name}_overlap" in size.names
+        result.estimates.setdefault(f"{name}_exponent", unclear if measured else unmeasured)
 
 
 def _explain(result: ModelResult, used: list[Size], omegas: tuple[float, ...]) -> None:

@@ -156,6 +156,12 @@ def test_what_cannot_be_said_has_a_reason(keys, words, tmp_path):
         assert words == "raise `steps`" or entry["points"][0]["m2"] > 0
 
 
+def test_the_papers_method_needs_a_grid_and_a_crossing(study, tmp_path):
+    assert "need over 4 couplings" in gmm_mpi.analyze(study, "paper", write=False).table()
+    result = result_of(tmp_path, "paper", L=[8, 16], v={"start": 0.7, "stop": 0.8, "count": 6})
+    assert "Run larger v" in result.estimates["v_c"].reason
+
+
 def test_one_size_still_gets_its_peak_and_a_report(tmp_path, gmm):
     done = gmm("analyze", run(tmp_path / "run", L=16, v=0.82), "-o", tmp_path / "out")
     assert done.returncode == 0
