@@ -48,6 +48,7 @@ def analyze_points(
         result.notes.append(f"{len(flaws)} of {len(points)} points are left out; {flaw}.")
     sound = [p for p in points if not _flaw(p) and min(p.point.shape) >= settings.min_L]
     by_size = _similar_sizes(sound, result)
+    result.shape = by_size[-1][0].point.shape if by_size else ()
     if method == "default":
         scaling.reweight(result, by_size)
 

@@ -101,6 +101,8 @@ def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: 
 
     def polynomials(key: str, series: list[Data], paper: Window) -> dict[int, Polynomial]:
         window, degree = getattr(settings, f"{key}_window"), getattr(settings, f"{key}_degree")
+        if key == "magnetization":
+            window = window or settings.crossing_window
         enough = sum(len(set(data.v[data.within(paper)])) > degree for data in series) >= 2
         if not window and result.model == PAPER_MODEL and enough:
             window = paper

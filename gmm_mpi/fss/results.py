@@ -73,6 +73,7 @@ class ModelResult:
     model: Model
     method: str
     points: list[PointAverages]
+    shape: tuple[int, ...] = ()  # the largest of those that are compared
     estimates: dict[str, Estimate] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sizes: list[Size] = field(default_factory=list)  # the default method's reweighting

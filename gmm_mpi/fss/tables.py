@@ -28,7 +28,7 @@ HEADINGS = Line("", "estimate", "stat.", "syst.", "Ising", "off by", "best fit")
 
 def pulls(result: ModelResult) -> dict[str, tuple[float, float]]:
     """The Ising class's value of each estimate, and by how many total errors we differ."""
-    known = ising.reference_values(result.model, result.points[-1].point.shape)
+    known = ising.reference_values(result.model, result.shape)
     return {
         name: (known[name], (estimate.value - known[name]) / estimate.error)
         for name, estimate in result.estimates.items()

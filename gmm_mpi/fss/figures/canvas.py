@@ -45,7 +45,7 @@ def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
         axes = [figure.add_subplot(rows, columns, 1 + i) for i in range(count)]
     for ax in axes:
         ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=8)
-        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
         ax.ticklabel_format(useOffset=False)
     return figure, axes
 

@@ -59,7 +59,8 @@ def profiles(result: ModelResult) -> Figure | None:
     for ax, (name, curves) in zip(axes, found.items(), strict=False):
         ours = name.startswith("profile_") or "correlator" in name
         for i, point, x in curves:
-            place = np.arange(x.shape[1]) / (min(point.shape) if ours else 1)
+            centre = 0.5 * name.startswith("profile_")
+            place = (np.arange(x.shape[1]) + centre) / (min(point.shape) if ours else 1)
             label = f"$L$ = {min(point.shape)}, $v$ = {point.v:g}"
             canvas.points(
                 ax, place, x[0], jackknife.error(x), i, label=label, ms=2, linestyle="-", capsize=0
