@@ -80,21 +80,21 @@ def why_none(pairs: Sequence[Crossing], binders: Sequence[tuple[float, float]]) 
             f"the crossing lies between v = {low:.6g} and {high:.6g}, where the samples have too "
             f"little weight: run every size at v = {(low + high) / 2:.6g}, {FIND_IT}"
         )
-    if np.isfinite(below) or (not np.isfinite(above) and max(values) < 0.1):
-        edge = below if np.isfinite(below) else max(couplings)
+    if below >= max(couplings) or max(values) < 0.1:
         return (
-            f"no crossing in range: the model is disordered up to v = {edge:.6g}. "
+            f"no crossing in range: the model is disordered up to v = {max(couplings):.6g}. "
             f"Run larger v, {FIND_IT}"
         )
-    if np.isfinite(above) or min(values) > 0.655:
-        edge = above if np.isfinite(above) else min(couplings)
+    if above <= min(couplings) or min(values) > 0.655:
         return (
-            f"no crossing in range: the model is ordered down to v = {edge:.6g}. "
+            f"no crossing in range: the model is ordered down to v = {min(couplings):.6g}. "
             f"Run smaller v, {FIND_IT}"
         )
+    known = f"; v_c is above {below:.6g}" if np.isfinite(below) else ""
+    known += f"; v_c is below {above:.6g}" if np.isfinite(above) else ""
     return (
-        "no crossing stands out from the noise where the sizes overlap: raise `steps` and run "
-        f"every size at the same v, {FIND_IT}"
+        f"no crossing stands out from the noise where the sizes overlap{known}. Raise `steps`, "
+        f"add a larger size, and run every size at the same v, {FIND_IT}"
     )
 
 
@@ -104,5 +104,6 @@ def highest(grid: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
         return None
     top = np.argmax(values, axis=1).clip(1, len(grid) - 2)
     left, middle, right = (values[np.arange(len(values)), top + i] for i in (-1, 0, 1))
-    shift = ((left - right) / (2 * (left - 2 * middle + right))).clip(-1, 1)
+    bend = np.minimum(left - 2 * middle + right, -1e-100)
+    shift = ((left - right) / (2 * bend)).clip(-1, 1)
     return grid[top] + shift * (grid[1] - grid[0]), middle - shift * (left - right) / 4

@@ -39,7 +39,7 @@ def reweight(result: ModelResult, by_size: list[list[PointAverages]]) -> None:
 
 
 def _stands_out(peak: np.ndarray, *ends: np.ndarray) -> bool:
-    return all(peak[0] - end[0] > jackknife.error(peak - end) for end in ends)
+    return all(peak[0] - end[0] > jackknife.error(peak - end) + 1e-3 * peak[0] for end in ends)
 
 
 def estimate(result: ModelResult, settings: Settings) -> None:
@@ -132,12 +132,13 @@ def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Array
     v, offset = root[0], root - root[0]
     x, point = size.moments(v, offset), size.point
     found = {
-        "gamma_over_nu": point.sites * (x["mz2"] - x["mz_squared"] * bool(point.model.linear)),
+        "gamma_over_nu": point.sites * x["mz2"],
         "beta_over_nu": x["abs_mz"],
         "one_over_nu": size.slope(observable, v, offset),
     }
     if ising.has_random_field(point.model):
         found["gamma_bar_over_nu"] = point.sites * x["mz_squared"]
+        found["gamma_over_nu"] -= found["gamma_bar_over_nu"]
     for name in layers(point):
         if f"{name}_overlap" in x:
             found[f"{name}_exponent"] = x[f"{name}_overlap"] / np.sqrt(x["mz2"])
@@ -207,8 +208,8 @@ def _explain(result: ModelResult, used: list[Size], omegas: tuple[float, ...]) -
             "Two sizes cannot measure corrections to scaling, so a generous bound stands in for "
             "them. A third size would shrink the errors."
         )
-    if result.model.is_random or result.model.dim == 4:
+    if result.model.is_random or result.model.linear or result.model.dim == 4:
         result.notes.append(
-            "Disorder, like four dimensions, can make exponents drift logarithmically or cross "
-            "over beyond these sizes; the errors cover power-law corrections only."
+            "Disorder, fields and four dimensions can make exponents drift logarithmically or "
+            "cross over beyond these sizes; the errors cover power-law corrections only."
         )
