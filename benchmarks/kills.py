@@ -2,7 +2,7 @@
 
     python benchmarks/kills.py --kills 200
 
-A few minutes. Linux only: it finds the ranks through /proc.
+About ten minutes. Linux only: it finds the ranks through /proc.
 """
 
 import argparse
@@ -28,21 +28,21 @@ v = 0.84
 seed = 7
 chains = 2
 L = [12, 18]
-steps = 60_000
+steps = 6000
 measure_every = 7
 [[scan]]
-snapshot_every = 9000
+snapshot_every = 2500
 measure = ["profile"]
 [[scan]]
 L = 24
 block = 100
-realizations = 3
-steps = 20_000
+realizations = 2
+steps = 2000
 quadratic = [{kind = "box", strength = 0.5}]
 [[scan]]
 L = 256
 chains = 1
-steps = 2500
+steps = 200
 """
 
 
@@ -78,12 +78,14 @@ def require_same(directory, reference):
 def run_and_kill(command, directory, rng):
     """Returns what was killed, or None if the run finished first."""
     data = directory / "data"
-    before = set(data.glob("*"))
+    seen = set(data.glob("*"))
+    enough = len(seen) + rng.randint(1, 16)  # a commit brings four names
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=os.environ, **pipes) as job:
-        while job.poll() is None and not set(data.glob("*")) - before:
+        while job.poll() is None and len(seen) < enough:
+            seen.update(data.glob("*"))
             time.sleep(0.005)
-        time.sleep(rng.uniform(0, 0.4))
+        time.sleep(rng.uniform(0, 0.1))
         ranks = ranks_of(job.pid) if job.poll() is None else []
         whom = rng.choice(["one rank", "all ranks"])
         for pid in ranks if whom == "all ranks" else rng.sample(ranks, min(1, len(ranks))):

@@ -10,16 +10,10 @@ import numpy as np
 from gmm_mpi import Chain, Study
 from gmm_mpi.campaign.thermalization import Thermalizer
 
-CASES = [
-    *(
-        (size, ["heatbath", "cluster"], chains)
-        for size, chains in [(16, 2000), (64, 400), (512, 12)]
-    ),
-    *(
-        (size, ["heatbath"], chains)
-        for size, chains in [(16, 2000), (32, 600), (64, 200), (128, 30)]
-    ),
-]
+DEFAULT, LOCAL = ["heatbath", "cluster"], ["heatbath"]
+# L, the step, and the number of chains.
+CASES = [(16, DEFAULT, 2000), (64, DEFAULT, 400), (512, DEFAULT, 12)]
+CASES += [(16, LOCAL, 2000), (32, LOCAL, 600), (64, LOCAL, 200)]
 
 
 def thermalized(spec, batch=10**9):

@@ -37,8 +37,10 @@ def serial_h5py():
 
 
 def signal_to_one_rank():
+    advance = Job.advance
+    Job.advance = lambda job, _: advance(job, 5)  # so that the study cannot end first
     if IS_LAST:
-        before_call(Job, "advance", 6, lambda: os.kill(os.getpid(), signal.SIGUSR1))
+        before_call(Job, "advance", 20, lambda: os.kill(os.getpid(), signal.SIGUSR1))
 
 
 def exception_on_one_rank():
