@@ -20,6 +20,7 @@ MAX_UPDATES = 64
 MAX_TERMS = 64
 MAX_POINTS = 100_000
 MAX_CHAINS = 1_000_000
+MAX_BLOCK = 1_000_000  # an unfinished block is held in memory, and in each checkpoint
 MAX_STRENGTH = 1e6
 
 Table = dict[str, Any]
@@ -229,7 +230,7 @@ SCAN_KEYS: dict[str, Rule] = {
     "measure_every": whole(1, MAX_STEPS),
     "measure": several(choice(Extra), least=0),
     "snapshot_every": whole(0, MAX_STEPS),
-    "block": whole(0, MAX_STEPS),
+    "block": whole(0, MAX_BLOCK),
     "start": choice(Literal["mixed", "cold", "hot"]),
     "precision": choice(Precision),
     "seed": whole(0, 2**63 - 1),
