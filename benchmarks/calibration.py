@@ -43,10 +43,10 @@ def real_study(seed, sizes=(8, 12, 16, 24), steps=20_000):
 
 
 def planted_point(length, corrections, noise, rng):
-    """Moments that follow TRUTH. `corrections` are relative, on ξ/L, U, ⟨M²⟩ and ⟨|M|⟩."""
+    """Moments that follow TRUTH. `corrections` are relative, on ξ/L, U, ⟨M²⟩, ⟨|M|⟩ and v − v_c."""
     point = Point(MODEL, (length, length), TRUTH["v_c"] + 0.02 / length)
     v = point.v + blocksums.span(point) * blocksums.NODES
-    x = 0.4 * (v - TRUTH["v_c"]) * length ** TRUTH["one_over_nu"]
+    x = 0.4 * (v - TRUTH["v_c"]) * length ** TRUTH["one_over_nu"] * (1 + corrections[4])
     # As in real data, most of the noise is one slow mode that acts like a shift of v.
     slow, own = rng.normal(size=(2, 2, 4, jackknife.RESAMPLES, 1)) * noise
     slow, own = slow[:, 0] * jackknife.RESAMPLES**0.5, own * jackknife.RESAMPLES**0.5 / 5
@@ -55,7 +55,7 @@ def planted_point(length, corrections, noise, rng):
     means = blocks.mean(axis=1, keepdims=True)
     left_out = means + (means - blocks) / (jackknife.RESAMPLES - 1)
     xi, binder, m2, m = np.exp(np.concatenate([means, left_out], axis=1)) * (
-        1 + corrections[:, None, None]
+        1 + corrections[:4, None, None]
     )
     xi, binder = 0.8 * length * xi, TRUTH["binder_star"] * binder
     m2, m = m2 * length ** (TRUTH["gamma_over_nu"] - 2), m * length ** -TRUTH["beta_over_nu"]
@@ -71,7 +71,7 @@ def planted_study(seed, sizes=(16, 32, 64, 128, 256)):
     """Two corrections, of about 2% and 0.5% at L = 16, whose exponents the analysis is not told."""
     rng = np.random.default_rng(seed)
     omegas = rng.uniform(1.0, 2.5) * np.array([1, rng.uniform(1.2, 2)])
-    amplitudes = rng.normal(size=(4, 2)) * (0.02, 0.005)
+    amplitudes = rng.normal(size=(5, 2)) * (0.02, 0.005)
     points = [
         planted_point(n, amplitudes @ (16 / n) ** omegas, 5e-4 * (n / 16) ** 0.5, rng)
         for n in sizes

@@ -70,7 +70,10 @@ def diagnose(samples: Samples) -> Diagnostics:
     if not any(update.kind == "cluster" for update in point.update):
         settle += ' or more, or add "cluster" to `update`'
     if _frozen(samples, steps):
-        reason = 'z has frozen: it hardly ever flips. Set `update = ["heatbath", "cluster"]`'
+        reason = (
+            f"z has frozen, with under {FLIPS_PER_SITE} flips a site in a chain: "
+            'set `update = ["heatbath", "cluster"]`, or raise `steps`'
+        )
     elif (shortfall := _shortfall(samples, slowest)) > 1:
         reason = (
             f"the chains are too short for τ_int ≥ {slowest * point.measure_every:.3g} steps, or "

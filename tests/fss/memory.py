@@ -40,4 +40,8 @@ def with_magnetization(m, rng, model=CLEAN, block=0, **spec):
     """A chain whose M is the given series; its other columns are noise."""
     point = Point(model, (4, 4), 0.8, (Update("heatbath"),))
     columns = {name: rng.normal(size=len(m)) for name in standard_names(point)}
-    return MemoryChain(ChainSpec(point, 1, **spec), columns | {"phi": 16 * m}, block)
+    return MemoryChain(
+        ChainSpec(point, 1, **spec),
+        columns | {"phi": 16 * m, "z_flips": np.full(len(m), 4.0)},
+        block,
+    )

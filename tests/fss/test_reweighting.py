@@ -135,6 +135,7 @@ def test_short_chains_bias_neither_products_nor_reweighting(chains):
         group.append(with_magnetization(x, rng, model, realization=n // chains, index=n % chains))
         group[-1].data |= {"z_force": 12 * x, "z_stiffness": 0 * x, "z": 0 * x}
     averages = average(group)
+    assert not averages.diagnostics.reason
     disconnected = observables.unweighted_moments(averages.means)["m_squared"]
     assert pull(disconnected, 0) < 3 < pull(disconnected, 2 / 120)  # the naive square's bias
 
