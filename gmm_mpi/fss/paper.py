@@ -54,7 +54,7 @@ class Data:
 
         def at(v: float) -> np.ndarray:
             shares = [np.interp(v, self.v, unit) for unit in np.eye(len(self.v))]
-            return np.dot(over_blocks(self.values), shares)
+            return (over_blocks(self.values) * shares).sum(axis=1)
 
         return Curve(self.length, [(self.v[0], self.v[-1])], at)
 
