@@ -29,6 +29,10 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
+
+
 def key_of(hex_digest: str) -> int:
     """The generator's 64-bit key for whatever this digest names."""
     return int.from_bytes(bytes.fromhex(hex_digest[:16]), "big", signed=True)

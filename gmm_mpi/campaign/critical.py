@@ -16,7 +16,17 @@ from typing import Any
 import numpy as np
 
 from gmm_mpi.model.ising import mean_field_bound
-from gmm_mpi.spec import RANDOM_KINDS, BadInput, Boundary, ChainSpec, Model, Point, Term, digest
+from gmm_mpi.spec import (
+    RANDOM_KINDS,
+    BadInput,
+    Boundary,
+    ChainSpec,
+    Model,
+    Point,
+    Term,
+    digest,
+    shape_text,
+)
 from gmm_mpi.study import Sampling, Study, Task
 from gmm_mpi.study.schema import MAX_CHAINS
 
@@ -164,7 +174,7 @@ class Search:
         They span the shape's own crossing and the best v_c, and reach one width into the
         disordered side, where χ peaks. Larger sizes play no part, so a study can grow.
         """
-        chosen, name = self.record.setdefault("couplings", {}), "x".join(map(str, shape))
+        chosen, name = self.record.setdefault("couplings", {}), shape_text(shape)
         if name not in chosen:
             dim, sites = len(shape), math.prod(shape)
             size = max(2 ** ((sites.bit_length() - 1) // dim), FIRST_RUNG)

@@ -9,6 +9,7 @@ from gmm_mpi.campaign.progress import clock, table
 from gmm_mpi.campaign.schedule import Work, least_seconds, make_schedule
 from gmm_mpi.campaign.thermalization import TYPICAL_STEPS, is_local
 from gmm_mpi.lattice.cost import bytes_per_rank
+from gmm_mpi.spec import shape_text
 from gmm_mpi.study import Sampling, Study
 
 # A search for v_c samples about this many couplings at each size, after this many pilot steps.
@@ -49,7 +50,7 @@ def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: floa
         field = max(bytes_per_rank(owners[p].point, width) for (_, width), p in layouts.items())
         rows.append(
             (
-                "x".join(map(str, shape)),
+                shape_text(shape),
                 f"{len(own):,}",
                 " to ".join(map(str, sorted({min(widths), max(widths)}))),
                 gigabytes(BASE_BYTES + field),

@@ -219,12 +219,12 @@ class Campaign:
         ), store.complete
 
     def _tidy(self) -> None:
-        """The last shard to finish merges the files of all."""
+        """Each shard merges its own files, and the last, if it is alone, those of all."""
         points, complete = on_root(self.comm, self._review)
-        if self.shard != WHOLE and complete and not self.ledger.take_whole():
-            return
         try:
             self.ledger.compact(FILES_PER_POINT * points, self._must_stop)
+            if self.shard != WHOLE and complete and self.ledger.take_whole():
+                self.ledger.compact(FILES_PER_POINT * points, self._must_stop)
         except OSError as error:
             if error.errno != errno.ENOSPC or not is_raised_everywhere(error):
                 raise

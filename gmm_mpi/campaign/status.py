@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 
 from gmm_mpi.campaign.progress import clock, table
+from gmm_mpi.spec import shape_text
 from gmm_mpi.store import Store, StoredChain
 from gmm_mpi.store.lease import WHOLE, live_holders
 
@@ -35,7 +36,7 @@ def status_text(store: Store) -> str:
     rows: list[tuple[str, ...]] = [("shape", "chains", "finished", "steps committed", "of")]
     for shape, chains in sorted(sizes.items()):
         counts = zip(*((1, c.steps >= c.target, c.steps, c.target) for c in chains), strict=True)
-        rows.append(("x".join(map(str, shape)), *(f"{sum(count):,}" for count in counts)))
+        rows.append((shape_text(shape), *(f"{sum(count):,}" for count in counts)))
     lines = [table(rows)] if sizes else []
     if pilots := sum(chain.pilot for chain in store.chains):
         state = "is over" if store.manifest.final else "is not over"

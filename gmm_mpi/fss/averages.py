@@ -57,7 +57,10 @@ def average(
     point = chains[0].spec.point
     chains = begun(chains)
     if not chains:
-        return PointAverages(point, 0, 0, 0, Diagnostics("not sampled yet: resume the run"))
+        reason = (
+            "nothing is stored yet: resume the run, with `steps` above `measure_every` × `block`"
+        )
+        return PointAverages(point, 0, 0, 0, Diagnostics(reason))
     samples = read_samples(chains, reweight)
     diagnostics = diagnose(samples)
     realizations = int(samples.realization.max()) + 1

@@ -12,7 +12,7 @@ from gmm_mpi.fss.reweighting import Interval
 SIGNIFICANCE = 3.0  # by which the curves must differ, on both sides
 # Outside these ranges a ratio is deep in a phase, where only noise or rounding tells sizes apart.
 UNSATURATED = {"binder": (0.05, 0.666), "xi_over_L": (0.05, 30.0)}
-FIND_IT = 'or let `v = "critical"` find it'
+FIND_IT = 'or let `v = "critical"` find it in a new directory'
 
 
 @dataclass(frozen=True)
@@ -80,18 +80,24 @@ def why_none(pairs: Sequence[Crossing], binders: Sequence[tuple[float, float]]) 
             f"the crossing lies between v = {low:.6g} and {high:.6g}, where the samples have too "
             f"little weight: run every size at v = {(low + high) / 2:.6g}, {FIND_IT}"
         )
-    if below >= max(couplings) or max(values) < 0.1:
+    if max(values) < 0.1:
         return (
             f"no crossing in range: the model is disordered up to v = {max(couplings):.6g}. "
             f"Run larger v, {FIND_IT}"
         )
-    if above <= min(couplings) or min(values) > 0.655:
+    if min(values) > 0.655:
         return (
             f"no crossing in range: the model is ordered down to v = {min(couplings):.6g}. "
             f"Run smaller v, {FIND_IT}"
         )
-    known = f"; v_c is above {below:.6g}" if np.isfinite(below) else ""
-    known += f"; v_c is below {above:.6g}" if np.isfinite(above) else ""
+    # Small sizes cross far from v_c, so this says nothing of the phase.
+    if below >= max(couplings) or above <= min(couplings):
+        higher = below >= max(couplings)
+        where = f"above v = {below:.6g}" if higher else f"below v = {above:.6g}"
+        advice = f"Run {'larger' if higher else 'smaller'} v too, or larger sizes"
+        return f"no crossing in range: the curves cross {where}. {advice}"
+    known = f"; they cross above {below:.6g}" if np.isfinite(below) else ""
+    known += f"; they cross below {above:.6g}" if np.isfinite(above) else ""
     return (
         f"no crossing stands out from the noise where the sizes overlap{known}. Raise `steps`, "
         f"add a larger size, and run every size at the same v, {FIND_IT}"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri, stdtr
 
+from gmm_mpi.fss import mobility
 from gmm_mpi.fss.autocorrelation import Autocorrelation, autocorrelation
 from gmm_mpi.fss.loading import Samples, at_simulated_v, measurements
 
 FALSE_ALARM = 1e-4  # the chance, at most, that the tests of drift and starts reject a sound point
 # The least lengths, in units of the slowest τ.
 POINT_LENGTH, REALIZATION_LENGTH, CHAIN_LENGTH = 100, 40, 10
-FLIPS_PER_SITE = 5
 EARLY_FRACTIONS = (1 / 2, 1 / 8, 1 / 32)
 SQUARES = {"m": "grid_m2", "abs_m": "grid_m2", "m2": "grid_m4", "energy": "mean_energy2"}
 
@@ -29,6 +29,7 @@ class Diagnostics:
     starts: float = math.nan
     energy_variance: float = math.nan  # thermal, of z_force per site
     symmetric_m_error: float = math.nan  # of signed M without h; NaN if it tunnels too rarely
+    excited_sites: float = math.nan  # about how many flipped z all the measurements have seen
 
 
 def diagnose(samples: Samples) -> Diagnostics:
@@ -36,7 +37,9 @@ def diagnose(samples: Samples) -> Diagnostics:
     realizations = int(samples.realization.max()) + 1
     bins = np.bincount(samples.realization, [len(trace) for trace in samples.traces["m"]])
     if bins.min() < 2:
-        return Diagnostics(reason="too few rows for an error: raise `steps`, or lower `block`")
+        return Diagnostics(
+            reason="too few rows for an error: raise `steps`, or lower `block` in a new directory"
+        )
 
     symmetric = not point.model.linear
     residuals, binned, times = {}, {}, {}
@@ -60,6 +63,7 @@ def diagnose(samples: Samples) -> Diagnostics:
         drift=_sigmas(drift),
         starts=_sigmas(starts),
         energy_variance=_thermal_variance(samples, "energy", True),
+        excited_sites=mobility.excitation(samples) * point.sites * samples.counts.sum(),
     )
     if symmetric and _shortfall(samples, times["m"].tau) <= 1:
         found = replace(found, symmetric_m_error=times["m"].error)
@@ -69,11 +73,9 @@ def diagnose(samples: Samples) -> Diagnostics:
     settle = f"set `thermalize` to {_rounded_up(max(c.thermalization + c.steps for c in chains))}"
     if not any(update.kind == "cluster" for update in point.update):
         settle += ' or more, or add "cluster" to `update`'
-    if _frozen(samples, steps):
-        reason = (
-            f"z has frozen, with under {FLIPS_PER_SITE} flips a site in a chain: "
-            'set `update = ["heatbath", "cluster"]`, or raise `steps`'
-        )
+    settle += ", and run in a new directory"
+    if stuck := mobility.why_stuck(samples, steps):
+        reason = stuck
     elif (shortfall := _shortfall(samples, slowest)) > 1:
         reason = (
             f"the chains are too short for τ_int ≥ {slowest * point.measure_every:.3g} steps, or "
@@ -130,18 +132,6 @@ def _shortfall(samples: Samples, tau: float) -> float:
         REALIZATION_LENGTH / np.median(np.bincount(samples.realization, lengths)),
         CHAIN_LENGTH / np.median(np.repeat(lengths, np.ceil(lengths / lengths.mean()).astype(int))),
     )
-
-
-def _frozen(samples: Samples, steps: int) -> bool:
-    """Rare flips are sound under cluster flips, which move z too, and under the heat-bath if a
-    chain began in what is surely the ground state. Otherwise z may be stuck anywhere."""
-    model, kinds = samples.point.model, {update.kind for update in samples.point.update}
-    uniform = not model.linear and "antiperiodic" not in model.boundary
-    cold = any(chain.spec.start != "hot" for chain in samples.chains)
-    if "cluster" in kinds or ("heatbath" in kinds and uniform and cold):
-        return False
-    rate = np.average(samples.cells["mean_z_flips"], weights=samples.counts)
-    return bool(rate * steps < FLIPS_PER_SITE)
 
 
 def _early_parts(samples: Samples) -> list[np.ndarray]:

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any
@@ -13,12 +12,13 @@ import numpy as np
 
 from gmm_mpi.fss import jackknife, observables
 from gmm_mpi.fss.averages import PointAverages, average
-from gmm_mpi.fss.features import EXTRA
+from gmm_mpi.fss.features import EXTRA, Arrays
 from gmm_mpi.fss.loading import Directories, group_by_point, read_stores, realization_of
-from gmm_mpi.spec import Model
+from gmm_mpi.spec import Model, Term, Update, shape_text
 
 Row = dict[str, Any]
 ALWAYS = ("m", "abs_m", "m2", "m4", "phi2", "chi", "binder", "xi")
+FEWEST_EXCITATIONS = 10
 
 
 def summarize(directories: Directories, per_realization: bool = False) -> list[Row]:
@@ -34,17 +34,42 @@ def summarize(directories: Directories, per_realization: bool = False) -> list[R
 
 
 def model_keys(model: Model) -> Row:
-    def terms(field: tuple) -> list[Row]:
-        return [{k: x for k, x in asdict(term).items() if x not in ("", ())} for term in field]
+    def terms(field: tuple[Term, ...]) -> list[Row]:
+        return [
+            {k: x for k, x in asdict(t).items() if k != "file_range" and x not in ("", ())}
+            for t in field
+        ]
 
     keys = {"dim": model.dim, "sigma2": model.sigma2, "boundary": list(model.boundary)}
     return keys | {"linear": terms(model.linear), "quadratic": terms(model.quadratic)}
 
 
+def _update_text(update: Update) -> str:
+    turns = {"angle": update.angle, "length": update.length}
+    given = [f"{name}={x:g}" for name, x in turns.items() if x not in (0, math.pi / 2)]
+    return f"{update.kind}({', '.join(given)})" if given else update.kind
+
+
+def _with_unseen_flips(averages: PointAverages) -> Arrays:
+    """The means, had one measurement caught a few sites flipped, or in 1D half of them.
+
+    Deep in order such states may be too rare to be seen, and still outweigh the noise of φ.
+    """
+    point, means = averages.point, dict(averages.means)
+    if averages.diagnostics.excited_sites < FEWEST_EXCITATIONS:
+        left = max(0, 1 - 8 / point.sites) if point.model.dim > 1 else 0
+        for name, power in {"m": 1, "abs_m": 1, "m2": 2, "m4": 4, "mz2": 2, "mz4": 4}.items():
+            factor = 1 - (1 - left**power) / averages.samples
+            means[f"grid_{name}"] = factor * means[f"grid_{name}"]
+            if (squared := f"grid_{name}_squared") in means:
+                means[squared] = factor**2 * means[squared]
+    return means
+
+
 def point_row(averages: PointAverages) -> Row:
     point, checks = averages.point, averages.diagnostics
     row: Row = {"shape": list(point.shape), "v": point.v} | model_keys(point.model)
-    row |= {"update": [update.kind for update in point.update], "precision": point.precision}
+    row |= {"update": list(map(_update_text, point.update)), "precision": point.precision}
     row["measure_every"] = point.measure_every
     row |= {name: getattr(averages, name) for name in ("chains", "realizations", "samples")}
 
@@ -61,8 +86,11 @@ def point_row(averages: PointAverages) -> Row:
     if checks.reason:
         return row | last | {"reason": checks.reason}
 
+    unseen = observables.of_point(point, _with_unseen_flips(averages))
     for name, resamples in observables.of_point(point, averages.means).items():
-        put(name, resamples[0], jackknife.error(resamples))
+        put(
+            name, resamples[0], np.hypot(jackknife.error(resamples), unseen[name][0] - resamples[0])
+        )
     if not point.model.linear:  # the sign of M may be far slower than the blocks allow for
         put("m", row["m"], checks.symmetric_m_error)
     for column, resamples in averages.means.items():
@@ -87,10 +115,6 @@ def as_csv(rows: list[Row]) -> str:
         cells = row | ({"shape": shape_text(row["shape"])} if "shape" in row else {})
         writer.writerow(_cell(cells.get(name)) for name in names)
     return text.getvalue()
-
-
-def shape_text(shape: Iterable[int]) -> str:
-    return "x".join(map(str, shape))
 
 
 def _cell(value: Any) -> Any:

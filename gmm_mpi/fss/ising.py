@@ -45,7 +45,7 @@ def correction_exponents(model: Model, leading: float | None) -> tuple[float, ..
 
 def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
     """The clean Ising class's values. U* and ξ/L* hold for periodic squares and cubes alone."""
-    if model.dim not in EXPONENTS:
+    if model.dim not in EXPONENTS or has_random_field(model):  # which is another class
         return {}
     gamma, beta, y = EXPONENTS[model.dim]
     values = {"gamma_over_nu": gamma, "beta_over_nu": beta, "one_over_nu": y, "nu": 1 / y}

@@ -57,8 +57,9 @@ def read_stores(directories: Directories) -> list[Store]:
 
 
 def group_by_point(chains: Iterable[StoredChain]) -> list[list[StoredChain]]:
-    """Pilots are left out. Of a chain that is given twice, the longer copy counts."""
-    longest = {chain.id: chain for chain in sorted(chains, key=measurements) if not chain.pilot}
+    """Pilots are left out. Of a chain that is given twice, the copy that ends later counts."""
+    ordered = sorted(chains, key=lambda c: (c.rows and c.thermalization + c.steps, measurements(c)))
+    longest = {chain.id: chain for chain in ordered if not chain.pilot}
     groups = defaultdict(list)
     for chain in sorted(longest.values(), key=lambda c: (realization_of(c), c.spec.index, c.id)):
         point = chain.spec.point

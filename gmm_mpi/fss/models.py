@@ -7,13 +7,12 @@ from itertools import groupby
 
 from gmm_mpi.fss import ising, paper, scaling
 from gmm_mpi.fss.averages import PointAverages, average
-from gmm_mpi.fss.export import shape_text
 from gmm_mpi.fss.jackknife import RESAMPLES
 from gmm_mpi.fss.loading import group_by_point
 from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.results import ALWAYS, Estimate, ModelResult
 from gmm_mpi.fss.settings import Settings
-from gmm_mpi.spec import Model
+from gmm_mpi.spec import Model, shape_text
 from gmm_mpi.store import StoredChain
 
 FEWEST_BLOCKS = 10  # for a point's error to be good enough as a fit's weight
@@ -82,7 +81,7 @@ def _flaw(p: PointAverages) -> str:
     if p.point.model.is_random and p.realizations < FEWEST_BLOCKS:
         return f"{p.realizations} realizations are too few: raise `realizations` to 100 or more"
     if p.blocks < FEWEST_BLOCKS:
-        return f"{p.blocks} stored blocks are too few: raise `steps`, or lower `block`"
+        return f"{p.blocks} blocks are too few: raise `steps`, or lower `block` in a new directory"
     return ""
 
 

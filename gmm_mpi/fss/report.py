@@ -11,9 +11,10 @@ import numpy as np
 
 from gmm_mpi import __version__
 from gmm_mpi.fss import diagnostics, ising, jackknife, tables
-from gmm_mpi.fss.export import point_row, shape_text
+from gmm_mpi.fss.export import point_row
 from gmm_mpi.fss.notation import describe, symbol, with_error
 from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.spec import shape_text
 
 AGREEMENT = 3  # total errors
 

@@ -18,6 +18,7 @@ from gmm_mpi.fss.reweighting import Size
 from gmm_mpi.fss.settings import Settings
 
 BLOCKS_FOR_CONTROLS = 40
+VAGUEST = 0.2  # the largest relative error of v_c that still says anything
 CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
 # For the prior on corrections. U varies far less than ξ/L does, and |M| is like a root of χ.
 UNITS = {"binder": 0.2, "beta_over_nu": 0.5}
@@ -71,6 +72,11 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     result.laws["v_c"] = law
     if failure := _failure(law):
         return result.withhold(failure)
+    if Estimate(*law.parameter(0)).error > VAGUEST * v:
+        length = used[-1].length
+        return result.withhold(
+            f"these sizes are too small to fix v_c: add L = {2 * length} and {4 * length}"
+        )
     result.set_critical_point(*law.parameter(0))
     stars = {name: Estimate(*law.parameter(1 + i)) for i, name in enumerate(ratios)}
 

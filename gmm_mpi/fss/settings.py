@@ -44,9 +44,11 @@ def read_settings(table: Mapping[str, Any]) -> Settings:
 def parse_overrides(pairs: Iterable[str]) -> dict[str, Any]:
     """From the command line's KEY=VALUE, with each value in TOML."""
     table: dict[str, Any] = {}
+    spellings = {key.lower(): key for key in Settings.__struct_fields__}
     for pair in pairs:
+        key, _, value = pair.lower().removeprefix("analysis.").partition("=")
         try:
-            table |= tomllib.loads(pair.removeprefix("analysis."))
+            table |= tomllib.loads(f"{spellings.get(key.strip(), key)}={value}")
         except tomllib.TOMLDecodeError:
             raise BadInput(f"--set {pair}: expected KEY=VALUE, such as min_L=32") from None
     return table

@@ -9,7 +9,8 @@ from gmm_mpi.fss import diagnostics
 from gmm_mpi.fss.averages import average
 from gmm_mpi.fss.export import point_row
 from gmm_mpi.fss.loading import group_by_point
-from gmm_mpi.spec import Point, Term, Update
+from gmm_mpi.model import exact
+from gmm_mpi.spec import Model, Point, Term, Update
 from tests.fss.memory import CLEAN, MemoryChain, ar1, sampled, with_magnetization
 
 STARTS = ("plus", "minus", "hot")
@@ -85,3 +86,28 @@ def test_a_chain_given_twice_counts_once_and_a_pilot_not_at_all():
     pilot.pilot = True
     part = MemoryChain(whole.spec, {name: x[:500] for name, x in whole.data.items()})
     assert group_by_point([whole, part, pilot, whole]) == [[whole]]
+
+
+def test_a_chain_in_the_wrong_well_of_h_yields_no_estimate():
+    point = Point(
+        replace(CLEAN, linear=(Term("constant", -0.2),)), (4, 4), 1.2, (Update("heatbath"),)
+    )
+    assert_withheld(point_row(average([sampled(point, 5000, start="plus")])), "wrong well")
+    row = point_row(average([sampled(point, 5000, start="minus")]))
+    assert row["m"] == pytest.approx(
+        exact.moments((4, 4), 0.2, 1.2, -0.2)["m"], abs=4 * row["m_err"]
+    )
+
+
+def test_cluster_flips_do_not_excuse_a_pinned_wall():
+    point = Point(Model(1e-4, ("antiperiodic", "periodic")), (4, 4), 2.5)
+    assert_withheld(point_row(average([sampled(point, 20_000)])), "frozen")
+    assert not average([sampled(replace(point, v=0.7), 20_000)]).diagnostics.reason
+
+
+@pytest.mark.parametrize(("shape", "v"), [((8,), 2.0), ((4, 4), 1.35)])
+def test_errors_cover_flips_too_rare_to_be_seen(shape, v):
+    point = Point(Model(1e-4, ("periodic",) * len(shape)), shape, v)
+    row, truth = point_row(average([sampled(point, 20_000)])), exact.moments(shape, 1e-4, v)
+    for name in ("abs_m", "chi", "binder"):
+        assert row[name] == pytest.approx(truth[name], abs=4 * row[f"{name}_err"])
