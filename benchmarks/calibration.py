@@ -1,6 +1,7 @@
 """Are the analysis's errors right? Repeats whole studies, and compares scatter with errors.
 
 python benchmarks/calibration.py repeated [STUDIES]    real 2D studies that differ in their seed
+python benchmarks/calibration.py disordered [STUDIES]  likewise, with random quadratic disorder
 python benchmarks/calibration.py planted [STUDIES]     synthetic data with known, non-Ising laws
 """
 
@@ -33,10 +34,14 @@ def collect(results):
     return {name: np.array(found) for name, found in rows.items()}
 
 
-def real_study(seed, sizes=(8, 12, 16, 24), steps=20_000):
-    study = gmm_mpi.Study(
-        dim=2, L=list(sizes), sigma2=0.2, v=0.841, chains=1, thermalize=200, steps=steps, seed=seed
-    )
+def disordered_study(seed):
+    disorder = {"realizations": 40, "quadratic": [{"kind": "box", "strength": 1.0}]}
+    return real_study(seed, L=[6, 8, 12, 16], v=0.835, thermalize=60, steps=600, **disorder)
+
+
+def real_study(seed, **changes):
+    keys = {"L": [8, 12, 16, 24], "v": 0.841, "thermalize": 200, "steps": 20_000} | changes
+    study = gmm_mpi.Study(dim=2, sigma2=0.2, chains=1, seed=seed, **keys)
     with tempfile.TemporaryDirectory() as folder:
         gmm_mpi.run(study, folder, quiet=True)
         return gmm_mpi.analyze(folder, write=False).models[0]
@@ -89,10 +94,10 @@ def coverage(rows, truth, errors):
 
 if __name__ == "__main__":
     kind, count = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 400
-    study = {"repeated": real_study, "planted": planted_study}[kind]
+    study = {"repeated": real_study, "disordered": disordered_study, "planted": planted_study}[kind]
     print(f"{'':14} estimates  scatter/statistical  within 1 and 2 total errors (68%, 95%)")
     for name, rows in collect(map(study, range(1, count + 1))).items():
-        if kind == "repeated":
+        if kind != "planted":
             print(f"{name:14} {len(rows):9}  {scatter_over_error(rows):19.2f}")
         else:
             covered = (f"{coverage(rows, TRUTH[name], errors):.0%}" for errors in (1, 2))

@@ -69,7 +69,7 @@ class Polynomial:
         """At one v, or at one for each resample. A column of v gives one row for each."""
         half = (self.high - self.low) / 2
         series = polynomial.polyder(self.coefficients, order) / half**order
-        return polynomial.polyval((v - self.low) / half - 1, series, tensor=False)
+        return np.asarray(polynomial.polyval((v - self.low) / half - 1, series, tensor=False))
 
 
 def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: Settings) -> None:
