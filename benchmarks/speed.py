@@ -25,13 +25,14 @@ from gmm_mpi.bench.timing import baseline_timer, build_baseline, chain_timer, ra
 np.seterr(invalid="ignore")  # peapods divides by its count of measurements, which may be 0
 ISING_TEMPERATURE = {2: 2.269185, 3: 4.511523}
 RARELY = 100
-RUN_SECONDS = 2.5
+RUN_SECONDS = 1.5
 SIZES = {
     2: (8, 16, 18, 32, 50, 64, 130, 256, 1024, 4096),
-    3: (8, 18, 50, 64, 130, 256),
+    3: (8, 18, 50, 64, 130),
     4: (8, 18, 32),
 }
 RIVALS = ((64, 64), (256, 256), (1024, 1024), (64, 64, 64))
+SPLIT = ((256, 256), (1024, 1024), (64, 64, 64))
 VARIANTS = {
     "open": {"boundary": "open"},
     "random h": {"linear": [{"kind": "gaussian", "strength": 0.02}]},
@@ -87,13 +88,14 @@ def command_seconds(keys, steps, ranks):
         return time.perf_counter() - began
 
 
-def through_run(keys, guess, every, ranks=1):
-    """Seconds per step of the whole command, less those of the same command with few steps."""
-    keys = keys | {"measure_every": every}
-    steps = RARELY * math.ceil(RUN_SECONDS / guess / RARELY)
-    return (
-        command_seconds(keys, steps + every, ranks) - command_seconds(keys, every, ranks)
-    ) / steps
+def through_run(keys, guesses, ranks=1):
+    """Seconds per step, for each `measure_every` in `guesses`, less those of a run of one step."""
+    start_up = command_seconds(keys, 1, ranks)
+    for every, guess in guesses.items():
+        steps = math.ceil(RUN_SECONDS / guess)
+        yield (
+            command_seconds(keys | {"measure_every": every}, 1 + steps, ranks) - start_up
+        ) / steps
 
 
 def cases():
@@ -130,11 +132,11 @@ def main(word=""):
             if plain_update:
                 timers["C"] = baseline_timer(baseline, shape, plain_update)
                 timers |= rival_timers(shape, plain_update) if shape in RIVALS else {}
-            times = race(timers, 0.4)
-            times["run"] = through_run(keys, times["API"], RARELY)
-            times["run, measuring"] = through_run(keys, times["API, measuring"], 1)
-            if plain_update and math.prod(shape) >= 2**16:
-                times["run, 2 ranks"] = through_run(keys, times["API"] / 2, RARELY, 2)
+            times = race(timers, 0.3)
+            guesses = {RARELY: times["API"], 1: times["API, measuring"]}
+            times["run"], times["run, measuring"] = through_run(keys, guesses)
+            if plain_update and shape in SPLIT:
+                (times["run, 2 ranks"],) = through_run(keys, {RARELY: times["API"] / 2}, 2)
             cells = (
                 f"{1e9 * times[c] / math.prod(shape):.2f}" if c in times else "" for c in columns
             )
