@@ -1,4 +1,4 @@
-"""Rough costs of a chain, for planning. `docs/performance.md` has the measurements behind them."""
+"""Rough costs of a chain, for planning. `benchmarks/README.md` has the measurements behind them."""
 
 import math
 
@@ -6,13 +6,13 @@ from gmm_mpi.lattice.grid import choose_grid, largest_share
 from gmm_mpi.spec import Point
 
 _NANOSECONDS_PER_SITE = {
-    "heatbath": 0.7,
-    "hamiltonian": 0.7,
+    "heatbath": 0.8,
+    "hamiltonian": 0.8,
     "reflect": 0.2,
     "gibbs": 0.5,
-    "cluster": 2.0,
+    "cluster": 1.8,
 }
-_MEASURING_NANOSECONDS = 0.5
+_MEASURING_NANOSECONDS = 0.8
 _FLOAT64_SLOWDOWN = 8
 _CALL_SECONDS = 1e-7
 _MESSAGE_SECONDS = 2e-6
@@ -34,7 +34,7 @@ def bytes_per_rank(point: Point, ranks: int) -> int:
 
 def seconds_per_step(point: Point, ranks: int) -> float:
     per_site = sum(_NANOSECONDS_PER_SITE[update.kind] for update in point.update)
-    per_site *= (0.4 + 0.3 * point.model.dim) * (
+    per_site *= (0.5 + 0.25 * point.model.dim) * (
         _FLOAT64_SLOWDOWN if point.precision == "float64" else 1
     )
     per_site += _MEASURING_NANOSECONDS / point.measure_every
