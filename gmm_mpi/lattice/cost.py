@@ -23,12 +23,12 @@ def _share(point: Point, ranks: int) -> int:
 
 
 def bytes_per_rank(point: Point, ranks: int) -> int:
-    """For the field, disorder and cluster labels. Labels take most in the disordered phase."""
+    """For the field, disorder and cluster labels. Far below v_c, labels may take a third more."""
     model = point.model
     arrays = 1 + bool(model.linear) + bool(model.quadratic or "open" in model.boundary)
     per_site = 1.25 + arrays * (4 if point.precision == "float32" else 8)
     if any(update.kind == "cluster" for update in point.update):
-        per_site += 12 + 4 * bool(model.linear)
+        per_site += 6 + 3 * model.dim + 4 * bool(model.linear)
     return int(per_site * _share(point, ranks))
 
 
