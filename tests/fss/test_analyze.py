@@ -287,7 +287,7 @@ def test_export_per_realization_and_without_a_periodic_axis(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--set", "min_l=3"], "min_L"),
+        (["--set", "min_size=3"], "min_L"),
         (["--set", "omega"], "KEY=VALUE"),
         (["/nonexistent"], "not an output"),
     ],
