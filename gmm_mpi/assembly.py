@@ -50,10 +50,10 @@ def _energy_unit(spec: ChainSpec, h: NDArray, comm: "Intracomm | None") -> float
         largest_h = comm.allreduce(largest_h, op=max)
     if not largest_h:
         return 0.0
-    # Far beyond the mean and spread of φ, unless 1/σ² + r all but vanishes over a large region.
-    largest_phi = 256 * (
-        abs(point.v) + largest_h * point.model.sigma2 + math.sqrt(point.model.sigma2)
-    )
+    sigma2, lowest_r = point.model.sigma2, sum(term.lowest for term in point.model.quadratic)
+    variance = 1 / (1 / sigma2 + min(lowest_r, 0))
+    mean = (point.v / sigma2 + largest_h) * variance
+    largest_phi = 256 * (mean + math.sqrt(variance))  # the margin covers a Gaussian r too
     return 2.0 ** max(math.frexp(point.sites * largest_h * largest_phi)[1] - 62, -120)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmm_mpi.kernels.probes import AXES, WALL_SUMS, Probes
-from gmm_mpi.lattice.block import SEAM, Block, strides
-from gmm_mpi.spec import Point
+from gmm_mpi.lattice.block import Block, strides
+from gmm_mpi.spec import SEAM, Point
 
 
 class Region(NamedTuple):

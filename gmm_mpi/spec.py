@@ -15,6 +15,7 @@ UpdateKind = Literal["heatbath", "hamiltonian", "reflect", "gibbs", "cluster"]
 Extra = Literal["action", "correlator", "profile", "defect", "surface"]
 
 AXIS_NAMES = "xyzt"
+SEAM = {"periodic": 1, "antiperiodic": -1, "open": 0}  # the factor on the link around an axis
 RANDOM_KINDS = ("gaussian", "bimodal", "box")
 # Raised by any change that alters a chain's fields; golden checksums pin it.
 SAMPLER_VERSION = 1

@@ -10,9 +10,7 @@ from gmm_mpi.kernels.layout import SLACK, TILE, Layout, Tiles
 from gmm_mpi.kernels.measure import Waves
 from gmm_mpi.kernels.simd import LANES
 from gmm_mpi.lattice.grid import Box, Shape, box_of, extents
-from gmm_mpi.spec import BadInput, Boundary
-
-SEAM = {"periodic": 1, "antiperiodic": -1, "open": 0}
+from gmm_mpi.spec import SEAM, BadInput, Boundary
 
 
 def strides(shape: Shape) -> NDArray:

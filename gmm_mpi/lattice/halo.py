@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.kernels.jit import Pointer, inline, kernel, retyped, shifted
-from gmm_mpi.lattice.block import SEAM, Block
+from gmm_mpi.lattice.block import Block
 from gmm_mpi.lattice.grid import neighbour
 from gmm_mpi.lattice.link import Link, receive, send, wait
+from gmm_mpi.spec import SEAM
 
 SELF = -1
 

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf
 
-from gmm_mpi.spec import BadInput
+from gmm_mpi.spec import SEAM, BadInput
 
 MAX_SITES = 26
 BATCH = 2**15
-SEAM_SIGN = {"periodic": 1.0, "antiperiodic": -1.0, "open": 0.0}
 
 
 def link_matrices(shape: Sequence[int], boundary: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +23,7 @@ def link_matrices(shape: Sequence[int], boundary: Sequence[str]) -> tuple[np.nda
     hopping, degree = np.zeros((sites.size, sites.size)), np.zeros(sites.size)
     for axis, kind in enumerate(boundary):
         at_seam = np.indices(shape)[axis].ravel() == shape[axis] - 1
-        sign = np.where(at_seam, SEAM_SIGN[kind], 1.0)
+        sign = np.where(at_seam, SEAM[kind], 1.0)
         ahead = np.roll(sites, -1, axis).ravel()
         hopping[sites.ravel(), ahead] += sign
         degree += abs(sign)

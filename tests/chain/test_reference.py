@@ -9,6 +9,7 @@ from gmm_mpi.extras import plan_probes
 from gmm_mpi.lattice.block import Block
 from gmm_mpi.lattice.halo import SELF
 from gmm_mpi.lattice.stepper import Record, run_steps
+from gmm_mpi.spec import Term
 from tests.chain.cases import CLUSTER, EVERY_UPDATE, HEATBATH, mazes, spec, varied
 from tests.chain.reference import Reference
 
@@ -99,3 +100,12 @@ def test_sites_past_two_to_the_32():
     near.step(1)
     np.testing.assert_allclose(block.read(machine.field.phi, block.box), far.phi, atol=2e-5)
     assert not np.allclose(near.phi, far.phi, atol=0.1)
+
+
+def test_cluster_energies_do_not_overflow_where_r_all_but_cancels_the_wells():
+    case = spec((8, 8), (CLUSTER,), h=(Term("constant", 0.1),), r=(Term("constant", -4.9999),))
+    chain = Chain(case)
+    for size in np.geomspace(1e2, 4e4, 12):  # up to its equilibrium value
+        chain.write(-size)
+        chain.advance()
+        assert (chain.read()[0] > 0).all()
