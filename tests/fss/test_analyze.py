@@ -109,7 +109,7 @@ def test_directories_pool_but_a_chain_counts_once(study, tmp_path):
 
 @pytest.mark.parametrize(
     "script",
-    [s for s in SCRIPTS if s.stem not in ("theory", "phase_diagram")],
+    [s for s in SCRIPTS if s.stem not in ("theory", "phase_diagram", "compare")],
     ids=lambda s: s.stem,
 )
 def test_each_script_runs(script, study, tmp_path, monkeypatch, capsys):
@@ -117,6 +117,13 @@ def test_each_script_runs(script, study, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), str(study)])
     runpy.run_path(str(script))
     assert list(tmp_path.glob("*.pdf")) or re.search(r"\d\(\d\d\)", capsys.readouterr().out)
+
+
+def test_a_run_compares_equal_to_itself(study, monkeypatch, capsys):
+    (script,) = (s for s in SCRIPTS if s.stem == "compare")
+    monkeypatch.setattr(sys, "argv", [str(script), str(study), str(study)])
+    runpy.run_path(str(script))
+    assert capsys.readouterr().out.count("χ² = 0.0 for") == 5
 
 
 def test_two_sizes_give_wide_but_honest_errors(study):
