@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 import traceback
 from importlib import import_module
 from typing import NoReturn
@@ -9,7 +10,8 @@ from typing import NoReturn
 import click
 
 from gmm_mpi import __version__
-from gmm_mpi.cli.exits import BAD_INPUT, FAILED, fail, launcher_rank
+from gmm_mpi.campaign.launcher import WrongLauncher, is_repeated, launcher_rank, leave_shell_of_srun
+from gmm_mpi.cli.exits import BAD_INPUT, FAILED, fail
 from gmm_mpi.spec import BadInput
 
 PARALLEL = ("run", "check", "bench")
@@ -45,20 +47,25 @@ def program(ctx: click.Context, output: str | None, overrides: tuple[str, ...]) 
 
 def main() -> NoReturn:
     arguments = sys.argv[1:]
-    only_prints = {"--help", "--version"} & set(arguments)
-    if launcher_rank() and (only_prints or (arguments and arguments[0] in SERIAL)):
-        sys.exit(0)  # under a launcher, what needs one process is left to the first
+    is_serial = {"--help", "--version"} & set(arguments) or set(arguments[:1]) & set(SERIAL)
     # A rank has one core; a pool of BLAS threads on each would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    leave_shell_of_srun()
     try:
+        if is_serial and is_repeated(arguments):
+            sys.exit(0)
         status = program.main(arguments, prog_name="gmm-mpi", standalone_mode=False)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "gmm-mpi"
         fail(f"{error.format_message()} Try '{command} --help'.", BAD_INPUT)
     except BadInput as error:
+        if isinstance(error, WrongLauncher) and launcher_rank():
+            time.sleep(1)  # Open MPI ends the job at the first exit, before rank 0 has spoken
+            sys.exit(BAD_INPUT)
         fail(str(error), BAD_INPUT)
-    except click.Abort:
-        fail("interrupted", FAILED)
+    except click.Abort as error:  # click's answer to Ctrl-C, but also to any EOFError
+        interrupted = isinstance(error.__cause__, KeyboardInterrupt)
+        fail("interrupted" if interrupted else traceback.format_exc().rstrip(), FAILED)
     except (click.ClickException, OSError, MemoryError) as error:
         fail(str(error) or type(error).__name__, FAILED)
     except Exception as error:

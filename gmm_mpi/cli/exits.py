@@ -3,18 +3,14 @@
 import os
 import sys
 import time
+from importlib import import_module
 from typing import Any, NoReturn
 
+from gmm_mpi.campaign.launcher import is_started_by_mpirun
+
 FAILED, BAD_INPUT, WORK_LEFT = 1, 2, 75
-RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 FAILURE_TAG = 32_000
 PATIENCE = 3.0  # seconds that a failed rank waits to hear that all the others failed too
-
-
-def launcher_rank() -> int:
-    """This process's rank according to its launcher, without starting MPI."""
-    ranks = (os.environ.get(name, "") for name in RANK_VARIABLES)
-    return next((int(rank) for rank in ranks if rank.isdecimal()), 0)
 
 
 def completes(mpi: Any, requests: list[Any], seconds: float) -> bool:
@@ -44,6 +40,8 @@ def fail(message: str, status: int) -> NoReturn:
     def say() -> None:
         print(f"gmm-mpi: {message}", file=sys.stderr, flush=True)
 
+    if status == BAD_INPUT and is_started_by_mpirun():
+        import_module("mpi4py.MPI")  # to learn whether the other ranks have the same complaint
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1:
         if not all_ranks_failed(mpi):
@@ -53,9 +51,6 @@ def fail(message: str, status: int) -> NoReturn:
             os._exit(status)  # MPICH may return from Abort before the launcher kills this rank
         if mpi.COMM_WORLD.rank == 0:
             say()
-    elif status == BAD_INPUT and launcher_rank():
-        time.sleep(1)  # Open MPI ends the job at the first exit, before rank 0 has spoken
-        status = status if mpi else 0
     else:
         say()
     sys.exit(status)
