@@ -1,5 +1,6 @@
 """One Markov chain on one communicator."""
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from gmm_mpi.assembly import assemble, program_of, shared_block
 from gmm_mpi.columns import standard_names
 from gmm_mpi.extras import extra_columns, plan_probes
+from gmm_mpi.kernels import cache
 from gmm_mpi.kernels.measure import fingerprint
 from gmm_mpi.kernels.random import INDEX_BITS, fill_words
 from gmm_mpi.lattice.grid import Box, check_grid, choose_grid, extents, slabs
@@ -155,9 +157,9 @@ class Chain:
 
 
 def compile_kernels(points: Iterable[Point], comm: "Intracomm | None" = None) -> None:
-    """Collective: have the kernels ready. One rank compiles, and the others read its cache.
+    """Collective: have the kernels ready.
 
-    Where the cache is local to each node, one rank of each node compiles in the second turn.
+    For each kind of processor one rank compiles them or reads the cache, and sends them on.
     """
     precisions = sorted({point.precision for point in points})
 
@@ -172,12 +174,10 @@ def compile_kernels(points: Iterable[Point], comm: "Intracomm | None" = None) ->
 
     if comm is None or comm.size == 1:
         return load()
-    from mpi4py import MPI
-
-    node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-    for my_turn in (comm.rank == 0, node.rank == 0):
-        if my_turn:
-            load()
-        rest_until_all_arrive(comm)
-    node.Free()
+    alike = comm.Split(zlib.crc32(cache.TARGET.encode()) >> 1)
+    if alike.rank == 0:
+        load()
+    rest_until_all_arrive(comm)
+    cache.LOADED.update(alike.bcast(cache.LOADED))
+    alike.Free()
     return load()

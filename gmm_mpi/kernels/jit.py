@@ -1,16 +1,17 @@
-"""How kernels are compiled and cached, and how they see memory."""
+"""How kernels are compiled, and how they see memory."""
 
-import hashlib
-import os
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba import types
 from numba.extending import intrinsic
-from platformdirs import user_cache_path
+
+from gmm_mpi.kernels.cache import KernelCache
+from gmm_mpi.spec import BadInput
+
+if numba.config.DISABLE_JIT:
+    raise BadInput("the kernels exist only as compiled code: unset NUMBA_DISABLE_JIT")
 
 # An array in Python; inside a kernel, after `pointers`, the bare address of its first element.
 Pointer = Any
@@ -31,34 +32,10 @@ def kernel(function: Function) -> Function:
 
 
 def entry(function: Function) -> Function:
-    """Compiled code that Python calls, cached on disk."""
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
-    try:
-        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
-    finally:
-        numba.config.CACHE_DIR = theirs
-
-
-def _cache_directory() -> Path:
-    """Named after all compiled source, because Numba misses changes to callees in other files."""
-    package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("kernels/*.py"), *package.glob("lattice/*.py")])
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-    wanted = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("gmm_mpi")) / version
-    try:
-        wanted.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=wanted).close()
-    except OSError:
-        # A read-only home. The cache holds code, so no other user may own or write to it.
-        private = Path(tempfile.gettempdir()) / f"gmm_mpi-{os.getuid()}"
-        private.mkdir(mode=0o700, exist_ok=True)
-        if private.lstat().st_uid != os.getuid():
-            raise PermissionError(f"{private} is another user's; set NUMBA_CACHE_DIR") from None
-        return private / version
-    return wanted
-
-
-_CACHE = _cache_directory()
+    """Compiled code that Python calls, and that is kept for later runs."""
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    dispatcher._cache = KernelCache(function.__name__)
+    return dispatcher
 
 
 def _pointer_type(kind: Any) -> Any:

@@ -7,18 +7,16 @@ NumPy scalar type, a pointer or a vector, and gives only the type of the lanes.
 import inspect
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
+from gmm_mpi.kernels.cache import PROCESSOR
 from gmm_mpi.kernels.jit import Function
 from gmm_mpi.kernels.vector import Vector, as_vector, call_llvm, common_vector, shuffle
 
 LANES = 32  # two registers or more, so that the processor has independent work to overlap
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else ""
-HAS_AVX2, HAS_AVX512 = (
-    f"+{name}" in (config.CPU_FEATURES or _FEATURES) for name in ("avx2", "avx512f")
-)
+HAS_AVX2, HAS_AVX512 = (f"+{name}" in PROCESSOR.features.split(",") for name in ("avx2", "avx512f"))
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 

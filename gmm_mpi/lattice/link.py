@@ -47,6 +47,15 @@ def _duplicate_key() -> int:
     return MPI.Comm.Create_keyval(delete_fn=lambda comm, key, duplicate: duplicate.Free())
 
 
+@cache
+def _address_of(name: str) -> int:
+    """In the linker's order, so that a preloaded profiler comes before the library."""
+    from mpi4py import MPI
+
+    function = getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(MPI.__file__), name)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def connect(comm: "Intracomm | None") -> Link:
     """Collective. Messages use a duplicate of `comm` that lives as long as it does."""
     buffers = np.zeros(64, np.int64), np.zeros(16, np.int64), np.zeros(3, np.int64)
@@ -59,11 +68,7 @@ def connect(comm: "Intracomm | None") -> Link:
         duplicate = comm.Dup()
         duplicate.Set_errhandler(MPI.ERRORS_ARE_FATAL)  # compiled code reads no return codes
         comm.Set_attr(_duplicate_key(), duplicate)
-    library = ctypes.CDLL(MPI.__file__)
-    isend, irecv, wait = (
-        ctypes.cast(function, ctypes.c_void_p).value or 0
-        for function in (library.MPI_Isend, library.MPI_Irecv, library.MPI_Wait)
-    )
+    isend, irecv, wait = map(_address_of, ("MPI_Isend", "MPI_Irecv", "MPI_Wait"))
     handles = [ctypes.c_int64(owner.handle).value for owner in (duplicate, MPI.INT64_T)]
     return Link(isend, irecv, wait, handles[0], handles[1], *buffers)
 
