@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gmm_mpi.store import read_store
+from gmm_mpi import load
 
 COMMON = {"sigma2": 0.2, "v": 0.8411, "seed": 1}
 MIXED = {"L": [16, 32, 64, 128, 256], "chains": 5, "steps": 40_000}
@@ -36,7 +36,7 @@ def timed_run(keys, directory, ranks):
 
 def read_all(directory):
     began = time.perf_counter()
-    for chain in read_store(directory).chains:
+    for chain in load(directory).chains:
         for start in range(0, chain.rows, 1 << 16):
             chain.series(None, start, start + (1 << 16))
     return time.perf_counter() - began

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gmm_mpi.store import read_store
+from gmm_mpi import load
 
 # Automatic thermalisation, snapshots, block sums, disorder, and a lattice that the default splits.
 STUDY = """
@@ -59,7 +59,7 @@ def ranks_of(launcher_pid):
 
 def require_same(directory, reference):
     """Fields must be identical, and series equal to rounding."""
-    ours, theirs = read_store(directory), read_store(reference)
+    ours, theirs = load(directory), load(reference)
     assert ours.complete and theirs.complete
     assert sorted(c.id for c in ours.chains) == sorted(c.id for c in theirs.chains)
     expected_by_id = {chain.id: chain for chain in theirs.chains}
@@ -115,7 +115,7 @@ def torture(folder, kills, launcher="mpirun", most_ranks=4, seed=1):
                 break
             in_commit = any(directory.glob("data/*.tmp"))
             tally.update({"kills": 1, whom: 1, "with a file half written": in_commit})
-            steps = sum(chain.steps for chain in read_store(directory).chains)
+            steps = sum(chain.steps for chain in load(directory).chains)
             assert steps >= committed, "committed work was lost"
             committed = steps
         subprocess.run([*run, directory], check=True, capture_output=True, env=os.environ)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: analysis needs no MPI, and sampling no SciPy.
 _HOMES = {
@@ -11,7 +11,7 @@ _HOMES = {
     "Chain": "gmm_mpi.chain",
     "Study": "gmm_mpi.study",
     "analyze": "gmm_mpi.fss",
-    "load": "gmm_mpi.store",
+    "load": "gmm_mpi.campaign.recovery",
     "run": "gmm_mpi.campaign",
 }
 __all__ = list(_HOMES)
@@ -20,7 +20,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), "read_store" if name == "load" else name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

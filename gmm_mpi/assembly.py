@@ -18,7 +18,8 @@ from gmm_mpi.lattice.link import connect
 from gmm_mpi.lattice.stepper import ROW, Machine, Program
 from gmm_mpi.lattice.workspace import new_clusters, new_scratch
 from gmm_mpi.model import fields
-from gmm_mpi.spec import ChainSpec, Update, key_of
+from gmm_mpi.model.arrays import require_unchanged
+from gmm_mpi.spec import BadInput, ChainSpec, Model, Update, key_of
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -42,6 +43,20 @@ def _filled(
     return array
 
 
+def _require_unchanged(model: Model, comm: "Intracomm | None") -> None:
+    if comm is None:
+        require_unchanged([model])
+    elif any(term.sha256 for term in model.linear + model.quadratic):
+        comm.Barrier()
+        complaint = None
+        try:
+            require_unchanged([model] if comm.rank == 0 else [])
+        except BadInput as error:
+            complaint = error
+        if complaint := comm.bcast(complaint):
+            raise complaint
+
+
 def _energy_unit(spec: ChainSpec, h: NDArray, comm: "Intracomm | None") -> float:
     """A power of two in which Σ|hφ| cannot overflow 62 bits. It is 0 if h is."""
     point = spec.point
@@ -62,8 +77,10 @@ def assemble(spec: ChainSpec, block: Block, comm: "Intracomm | None") -> Machine
     point, model = spec.point, spec.point.model
     has_h, has_diagonal = bool(model.linear), bool(model.quadratic) or "open" in model.boundary
     absent = np.zeros(1, point.precision)
+    _require_unchanged(model, comm)
     h = _filled(spec, block, fields.linear_field) if has_h else absent
     diagonal = _filled(spec, block, fields.diagonal) if has_diagonal else absent
+    _require_unchanged(model, comm)  # nor while the ranks were reading
     trace = (
         diagonal.sum(dtype=np.float64) if has_diagonal else 2 * model.dim * math.prod(block.extents)
     )
@@ -82,4 +99,5 @@ def assemble(spec: ChainSpec, block: Block, comm: "Intracomm | None") -> Machine
         join=plan_join(block),
         link=connect(comm),
         row=np.zeros(ROW),
+        step=np.zeros(1, np.int64),
     )

@@ -1,5 +1,6 @@
 """One Markov chain on one communicator."""
 
+import copy
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -13,9 +14,10 @@ from gmm_mpi.extras import extra_columns, plan_probes
 from gmm_mpi.kernels import cache
 from gmm_mpi.kernels.measure import fingerprint
 from gmm_mpi.kernels.random import INDEX_BITS, fill_words
-from gmm_mpi.lattice.grid import Box, check_grid, choose_grid, extents, slabs
+from gmm_mpi.lattice.grid import Box, check_grid, choose_grid, extents, slabs, smallest_share
 from gmm_mpi.lattice.link import BYTES, MESSAGES, rest_until_all_arrive
-from gmm_mpi.lattice.stepper import Program, Record, run_steps
+from gmm_mpi.lattice.shift import shift
+from gmm_mpi.lattice.stepper import Record, run_steps
 from gmm_mpi.spec import BadInput, ChainSpec, Model, Point, Update
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 Observable = Callable[["Chain"], ArrayLike]
 LAST_STEP = 2**INDEX_BITS - 1  # its random numbers make the hot start
+ADDITIVITY = 1e-9  # far above the rounding of a sum in float64
 
 
 class Chain:
@@ -41,7 +44,7 @@ class Chain:
     ) -> None:
         point = spec.point
         ranks, rank = (1, 0) if comm is None else (comm.size, comm.rank)
-        self.spec, self.step = spec, 0
+        self.spec = spec
         self.grid = tuple(grid) if grid else choose_grid(point.shape, ranks)
         check_grid(point.shape, self.grid, ranks)
         self._comm = comm if ranks > 1 else None
@@ -55,6 +58,8 @@ class Chain:
         taken = {*self._names, *extra_columns(point, np.zeros((0, self._probes.width)))}
         if clashes := sorted(taken & set(self._observables)):
             raise BadInput(f"the observable {clashes[0]!r} has the name of a built-in column")
+        self._box, self._read_as = self._block.box, point.precision
+        self._looks = 0
         self._start()
 
     def _start(self) -> None:
@@ -62,11 +67,18 @@ class Chain:
         phi, z = self._machine.field
         z[:] = -1 if self.spec.start == "minus" else 1
         if self.spec.start == "hot":
-            self._run(program_of((Update("gibbs"),)), LAST_STEP - 1, 1, self._nothing)
+            self.step = LAST_STEP - 1
+            run_steps(self._machine, program_of((Update("gibbs"),)), 1, self._nothing)
+            self.step = 0
         np.multiply(z, self.spec.point.v, out=phi)
 
-    def _run(self, program: Program, done: int, steps: int, record: Record) -> None:
-        run_steps(self._machine, program, done, steps, record)
+    @property
+    def step(self) -> int:
+        return int(self._machine.step[0])
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self._machine.step[0] = step
 
     def _summed(self, values: NDArray) -> NDArray:
         if self._comm is not None and values.size:
@@ -76,8 +88,7 @@ class Chain:
     def _take(self, steps: int, record: Record) -> None:
         if not 0 <= steps < LAST_STEP - self.step:
             raise BadInput(f"a chain at step {self.step} cannot take {steps} more")
-        self._run(self._program, int(self.step), int(steps), record)
-        self.step += steps
+        run_steps(self._machine, self._program, int(steps), record)
 
     def advance(self, steps: int = 1) -> None:
         """Collective: take `steps` steps, and measure nothing."""
@@ -114,17 +125,47 @@ class Chain:
         rows = []
         for stop in moments or [self.step]:
             row = self._sample(range(stop, stop + bool(moments)), stop)
+            self._looks += 1
             for name, observable in self._observables.items():
+                if self._looks.bit_count() == 1:  # at looks 1, 2, 4, 8, ...
+                    self._require_additive(name, observable)
                 values = np.array([observable(self)], np.float64)
                 row[name] = self._summed(values)[: len(moments)]
             rows.append(row)
         self.advance(end - self.step)
         return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
+    def _require_additive(self, name: str, observable: Observable) -> None:
+        """Collective. What differs between a box and its two halves depends on the split."""
+
+        def value_on(axis: int, start: int, stop: int) -> NDArray:
+            part = copy.copy(self)
+            part._box = (*self.box[:axis], slice(start, stop), *self.box[axis + 1 :])
+            part._read_as = "float64"
+            return np.array(observable(part), np.float64)
+
+        for axis in self._block.split_axes:
+            if smallest_share(self.spec.point.shape, self.grid)[axis] < 2:
+                raise BadInput("with observables a rank needs two layers or more: use fewer ranks")
+            start, stop = self.box[axis].start, self.box[axis].stop
+            middle = (start + stop) // 2
+            whole, low, high = (
+                value_on(axis, *ends) for ends in ((start, stop), (start, middle), (middle, stop))
+            )
+            differs = not whole.shape == low.shape == high.shape or np.any(
+                abs(whole - low - high) > ADDITIVITY * (1 + abs(low) + abs(high))
+            )
+            if self._summed(np.array([differs], np.int64))[0]:
+                raise BadInput(
+                    f"the observable {name!r} depends on how the lattice is split. It must be a "
+                    "sum over the sites of chain.box: take neighbours from chain.shifted(axis), "
+                    "not from np.roll. Or keep each chain on one rank."
+                )
+
     @property
     def box(self) -> Box:
         """This rank's part of the lattice, as slices of the whole."""
-        return self._block.box
+        return self._box
 
     def slabs(self) -> list[Box]:
         """Boxes that tile `box`, each small enough to copy."""
@@ -133,6 +174,24 @@ class Chain:
     def read(self, box: Box | None = None) -> tuple[NDArray, NDArray]:
         """Copies of φ and z on `box`, by default all of this rank's."""
         phi, z = (self._block.read(array, box or self.box) for array in self._machine.field)
+        return phi.astype(self._read_as, copy=False), z
+
+    def shifted(self, axis: int, by: int = 1) -> tuple[NDArray, NDArray]:
+        """Collective: φ and z `by` sites further along `axis`, for each site of `box`.
+
+        They change sign across an antiperiodic seam, and are zero beyond an open end.
+        """
+        block = self._block
+        if not -block.dim <= axis < block.dim:
+            raise BadInput(f"a lattice in {block.dim} dimensions has no axis {axis}")
+        within = tuple(
+            slice(part.start - own.start, part.stop - own.start)
+            for part, own in zip(self.box, block.box, strict=True)
+        )
+        phi, z = (
+            shift(values, block, self._comm, axis % block.dim, by)[within]
+            for values in self.read(block.box)
+        )
         return phi, z
 
     def write(self, phi: ArrayLike, z: ArrayLike | None = None, box: Box | None = None) -> None:

@@ -18,10 +18,10 @@ from mpi4py import MPI
 
 from gmm_mpi import __version__
 from gmm_mpi.campaign import run
+from gmm_mpi.campaign.recovery import load
 from gmm_mpi.chain import Chain, compile_kernels
-from gmm_mpi.store import read_store
 from gmm_mpi.store.collective import on_all, on_root
-from gmm_mpi.store.durable import publish
+from gmm_mpi.store.durable import publish, sync
 from gmm_mpi.study import Study
 
 # Every update, boundary and field, on lattices small enough to sum exactly.
@@ -71,6 +71,7 @@ def check_files(comm: MPI.Intracomm, folder: Path) -> str:
     def write() -> None:
         draft = folder / f"{comm.rank}.draft"
         draft.write_text(str(comm.rank))
+        sync(draft)
         publish(draft, draft.with_suffix(".txt"))
 
     on_all(comm, write)
@@ -99,7 +100,7 @@ def check_store(comm: MPI.Intracomm, folder: Path) -> str:
         run(study, folder / "store", comm=comm, ranks_per_chain=comm.size, quiet=True)
 
     def agrees() -> bool:
-        alone, (stored,) = Chain(study.chain()), read_store(folder / "store").chains
+        alone, (stored,) = Chain(study.chain()), load(folder / "store").chains
         series = alone.sample(steps)
         fields = zip(alone.read(), stored.field(), strict=True)
         same_series = np.array_equal(series["z"], stored.series(["z"])["z"])

@@ -5,7 +5,7 @@ import json
 import math
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Boundary = Literal["periodic", "antiperiodic", "open"]
 Precision = Literal["float32", "float64"]
@@ -23,6 +23,11 @@ SAMPLER_VERSION = 1
 
 class BadInput(ValueError):
     """The user's input is at fault. Every rank raises it alike, and the program exits with 2."""
+
+
+def _require_among(value: str, words: Any) -> None:
+    if value not in get_args(words):
+        raise BadInput(f"{value!r} is not one of {', '.join(get_args(words))}")
 
 
 def digest(value: Any) -> str:
@@ -53,6 +58,11 @@ class Term:
     sha256: str = ""
     file_range: tuple[float, float] = (0.0, 0.0)  # the array's least and greatest value
 
+    def __post_init__(self) -> None:
+        _require_among(self.kind, TermKind)
+        if not math.isfinite(self.strength):
+            raise BadInput(f"a term cannot have the strength {self.strength}")
+
     @property
     def lowest(self) -> float:
         """The least value that it can take. A Gaussian term is cut off to fit, and counts as 0."""
@@ -80,6 +90,9 @@ class Update:
     angle: float = 0.0
     length: float = 0.0
 
+    def __post_init__(self) -> None:
+        _require_among(self.kind, UpdateKind)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -89,6 +102,19 @@ class Model:
     boundary: tuple[Boundary, ...]
     linear: tuple[Term, ...] = ()
     quadratic: tuple[Term, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 < self.sigma2 < math.inf:
+            raise BadInput(f"sigma2 must be positive and finite, not {self.sigma2}")
+        if not 1 <= self.dim <= len(AXIS_NAMES):
+            raise BadInput(f"a model needs one boundary for each of 1 to {len(AXIS_NAMES)} axes")
+        for kind in self.boundary:
+            _require_among(kind, Boundary)
+        if (lowest := sum(term.lowest for term in self.quadratic)) <= -1 / self.sigma2:
+            raise BadInput(
+                f"these terms can take r down to {lowest:g}, which can leave the action unbounded: "
+                f"r must stay above −1/sigma2 = {-1 / self.sigma2:g}"
+            )
 
     @property
     def dim(self) -> int:
@@ -119,6 +145,15 @@ class Point:
     measure_every: int = 1
     measure: tuple[Extra, ...] = ()
 
+    def __post_init__(self) -> None:
+        if len(self.shape) != self.model.dim or any(n < 2 or n % 2 for n in self.shape):
+            raise BadInput(f"a shape needs {self.model.dim} even extents, not {list(self.shape)}")
+        if not math.isfinite(self.v) or self.measure_every < 1 or not self.update:
+            raise BadInput("a point needs a finite v, an update, and measure_every of 1 or more")
+        _require_among(self.precision, Precision)
+        for extra in self.measure:
+            _require_among(extra, Extra)
+
     @property
     def sites(self) -> int:
         return math.prod(self.shape)
@@ -133,6 +168,9 @@ class ChainSpec:
     realization: int = 0
     index: int = 0
     start: Start = "plus"
+
+    def __post_init__(self) -> None:
+        _require_among(self.start, Start)
 
     @cached_property
     def id(self) -> str:

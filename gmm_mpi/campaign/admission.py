@@ -1,54 +1,18 @@
-"""Whether a study may run in a directory, and the list of chains that results. Not collective."""
+"""Whether a study may run in a directory. Not collective."""
 
 import os
 import secrets
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
-from msgspec import structs
-
+from gmm_mpi.campaign.recovery import open_store, stored_study
 from gmm_mpi.spec import SAMPLER_VERSION, BadInput, Point
-from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName
+from gmm_mpi.store import Store
 from gmm_mpi.store.lease import live_holders
-from gmm_mpi.store.manifest import Entry, Manifest, Provenance, read_manifest
-from gmm_mpi.study import Sampling, Study, Task
+from gmm_mpi.store.manifest import Entry, Manifest
+from gmm_mpi.study import Sampling, Study
 from gmm_mpi.study.expansion import CRITICAL
-
-
-def listing(tasks: Iterable[Task], provenance: Provenance, pilot: bool, final: bool) -> Manifest:
-    """In the order to run them: a chain at every point, smallest first, before a second at any."""
-    points: dict[Point, int] = {}
-    entries = []
-    for task in sorted(
-        tasks, key=lambda t: (t.chain.realization, t.chain.index, t.chain.point.sites)
-    ):
-        spec, effort = task.chain, (task.steps, task.thermalize, task.snapshot_every, task.block)
-        place = points.setdefault(spec.point, len(points))
-        identity = (spec.id, place, spec.seed, spec.realization, spec.index, spec.start)
-        entries.append(Entry(*identity, *effort, pilot))
-    return Manifest(provenance, list(points), entries, final)
-
-
-def with_earlier_chains(new: Manifest, old: Manifest, catalog: Catalog) -> Manifest:
-    """Pilots, and chains that this round does not run, stay listed for what they have done."""
-    listed = {entry.id for entry in new.chains}
-    points = {point: place for place, point in enumerate(new.points)}
-    earlier = []
-    for entry in old.chains:
-        if entry.id not in listed and (marks := catalog.marks(entry.id)):
-            place = points.setdefault(old.points[entry.point], len(points))
-            earlier.append(structs.replace(entry, point=place, steps=marks[0].steps))
-    return Manifest(new.provenance, list(points), new.chains + earlier, new.final)
-
-
-def recovered_manifest(catalog: Catalog) -> Manifest | None:
-    """Stands in for a lost study.json."""
-    if not catalog.segments:
-        return None
-    newest = max(catalog.segments, key=lambda path: FileName.of(path).number)
-    provenance = catalog.segments[newest].footer.provenance
-    return listing(Study.from_dict(provenance.study).tasks(), provenance, False, False)
 
 
 def identity_of(point: Point) -> Hashable:
@@ -93,7 +57,7 @@ def first_objection(
         return f"it recorded the observables {old.provenance.observables}, not {names}"
     samplings = {identity_of(s.point): s for s in study.samplings + study.searches}
     # A stored point may be one that was given, or one that a search has found.
-    was_search = Study.from_dict(old.provenance.study).is_critical
+    was_search = stored_study(old.provenance).is_critical
     matches = [
         samplings.get(identity_of(point))
         or (samplings.get(identity_of(replace(point, v=CRITICAL))) if was_search else None)
@@ -103,22 +67,25 @@ def first_objection(
     return next(filter(None, objections), None)
 
 
-def admit(study: Study, directory: Path, observables: list[str]) -> tuple[Study, Manifest | None]:
-    """The study with its seed, and what the directory holds so far. Changes nothing."""
+def admit(study: Study, directory: Path, observables: list[str]) -> tuple[Study, Store | None]:
+    """The study with its seed, and what the directory holds so far. Changes nothing.
+
+    A study that gives no seed, or no precision, takes the directory's.
+    """
     if directory.exists() and not directory.is_dir():
         raise BadInput(f"{directory} is not a directory")
-    catalog = Catalog.read(directory, (SERIES_FILE,))
-    old = read_manifest(directory) or recovered_manifest(catalog)
-    if study.seed is None:
-        study = study.with_seed(old.provenance.study["seed"] if old else secrets.randbits(48))
-    if old is None:
-        return study, None
+    if not (store := open_store(directory)):
+        return study if study.seed is not None else study.with_seed(secrets.randbits(48)), None
+    old, catalog = store.manifest, store.catalog
+    stored, keys = stored_study(old.provenance).to_dict(), study.to_dict()
+    if taken := {k: stored[k] for k in ("seed", "precision") if k in stored and k not in keys}:
+        study = Study.from_dict(keys | taken)
     # A chain without data may be dropped, unless a running shard is about to give it some.
     shared = any(job.pid != os.getpid() for job in live_holders(directory))
-    begun = [e for e in old.chains if not e.pilot and (shared or catalog.marks(e.id))]
+    begun = [e for e in old.chains if not e.pilot and (shared or catalog.furthest_step(e.id))]
     if reason := first_objection(study, old, begun, observables):
         raise BadInput(
             f"{directory} holds an incompatible study: {reason}. A study can only grow, "
             "by sizes, couplings, chains or steps; for anything else choose another directory."
         )
-    return study, old
+    return study, store

@@ -45,10 +45,14 @@ def gigabytes(count: float) -> str:
 class Costs:
     """Estimates, corrected by what has been measured. Not collective."""
 
-    def __init__(self, ranks: int, ranks_per_chain: int | None, memory_per_rank: float) -> None:
+    def __init__(
+        self, ranks: int, ranks_per_chain: int | None, memory_per_rank: float, splits: bool = True
+    ) -> None:
+        """Unless it `splits`, a chain gets the fewest ranks that can hold it."""
         if ranks_per_chain is not None and (ranks_per_chain < 1 or ranks % ranks_per_chain):
             raise BadInput(f"--ranks-per-chain {ranks_per_chain} does not divide {ranks} rank(s)")
         self.ranks, self.ranks_per_chain, self.memory = ranks, ranks_per_chain, memory_per_rank
+        self.splits = splits
         self._estimates: dict[Hashable, tuple[Option, ...]] = {}
         self._measured: dict[Hashable, float] = defaultdict(float)
         self._expected: dict[Hashable, float] = defaultdict(float)
@@ -61,7 +65,7 @@ class Costs:
         widths = [self.ranks_per_chain] if self.ranks_per_chain else candidate_widths(self.ranks)
         options: list[Option] = []
         for width in widths:
-            if options and point.sites < width * LEAST_SHARE:
+            if options and (point.sites < width * LEAST_SHARE or not self.splits):
                 break
             if (self.ranks_per_chain or can_split(point.shape, width)) and self._fits(point, width):
                 seconds = seconds_per_step(point, width)

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gmm_mpi.model.ising import mean_field_bound
+from gmm_mpi.model.rounding import default_precision
 from gmm_mpi.spec import (
     RANDOM_KINDS,
     BadInput,
@@ -117,7 +118,9 @@ class Search:
         self.waiting: list[Task] = []
 
     def pilots(self, size: int, v: float) -> list[Task]:
-        point = Point(self.model, (size,) * self.model.dim, v, measure_every=4)
+        shape = (size,) * self.model.dim
+        precision = default_precision(self.model, shape, v)
+        point = Point(self.model, shape, v, precision=precision, measure_every=4)
         random = self.model.is_random
         # Indices past any study's keep a pilot from ever being one of its chains.
         chains = [

@@ -28,6 +28,7 @@ def work_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
 
 def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None) -> str:
     """Raises BadInput if the study cannot be placed. `memory` is in bytes, for each rank."""
+    study.require_output()
     costs = Costs(ranks, ranks_per_chain, memory or node_memory() / min(ranks, os.cpu_count() or 1))
     work: list[Work] = []
     owners: list[Sampling] = []

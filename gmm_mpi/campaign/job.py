@@ -13,8 +13,8 @@ from gmm_mpi.lattice.grid import Box
 from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.catalog import Checkpoint
 from gmm_mpi.store.manifest import Entry
+from gmm_mpi.store.parts import Arrays, Layout, Part, concatenated, layout_of
 from gmm_mpi.store.segment import CARRY, FIELD, SERIES, SNAPSHOTS, WINDOW, Column, Mark
-from gmm_mpi.store.writer import Arrays, Layout, Part, layout_of
 
 # A rank's share of a field, in sites, above which it is written straight from the chain.
 LARGEST_COPY = 1 << 22
@@ -114,15 +114,12 @@ class Job:
 
         self.carry.append(columns)
         if end := (self.rows - first) * self.entry.block:
-            columns = self._carried()
+            columns = concatenated(self.carry)
             whole = {name: column[:end] for name, column in columns.items()}
             self.carry = [{name: column[end:].copy() for name, column in columns.items()}]
             self.buffer.add(
                 SERIES, self.entry.id, first, reduce(self.point, whole, self.entry.block)
             )
-
-    def _carried(self) -> Arrays:
-        return {name: np.concatenate([rows[name] for rows in self.carry]) for name in self.carry[0]}
 
     def _read(self, box: Box) -> Arrays:
         return dict(zip(("phi", "z"), self.chain.read(box), strict=True))
@@ -154,7 +151,7 @@ class Job:
         if self.thermalization is None:
             self.buffer.add(WINDOW, entry.id, step, {"sums": self.thermalizer.window.copy()})
         if self.carry:
-            self.buffer.add(CARRY, entry.id, step, self._carried())
+            self.buffer.add(CARRY, entry.id, step, concatenated(self.carry))
         known = -1 if self.thermalization is None else self.thermalization
         snapshots = entry.snapshot_every and self.steps // entry.snapshot_every
         self.buffer.marks.append(

@@ -1,6 +1,5 @@
 """A run from start to end: checks, rounds of chains, and the final tidying."""
 
-import errno
 import math
 import os
 import time
@@ -11,22 +10,25 @@ from pathlib import Path
 
 from mpi4py import MPI
 
-from gmm_mpi.campaign.admission import admit, listing, with_earlier_chains
+from gmm_mpi.campaign.admission import admit
 from gmm_mpi.campaign.capacity import bytes_left, node_memory, require_disk, sampling_bytes
 from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.failure import aborting_on_failure
 from gmm_mpi.campaign.launcher import check_launcher
 from gmm_mpi.campaign.progress import Progress, clock
-from gmm_mpi.campaign.sampling import Sampler
+from gmm_mpi.campaign.recovery import load
+from gmm_mpi.campaign.rounds import next_round, with_earlier_chains
+from gmm_mpi.campaign.sampling import Sampler, unfinished
 from gmm_mpi.campaign.stopping import Deadline, catching_signals, slurm_seconds_left, was_signalled
 from gmm_mpi.chain import Observable
 from gmm_mpi.columns import standard_names
+from gmm_mpi.model.arrays import require_unchanged
 from gmm_mpi.spec import BadInput
-from gmm_mpi.store import Store, read_store
-from gmm_mpi.store.collective import is_raised_everywhere, on_root
+from gmm_mpi.store import Store
+from gmm_mpi.store.collective import on_root
 from gmm_mpi.store.lease import WHOLE, Shard
 from gmm_mpi.store.ledger import Ledger
-from gmm_mpi.store.manifest import NAME, Entry, Manifest, Provenance, write_manifest
+from gmm_mpi.store.manifest import Entry, Manifest, Provenance, write_manifest
 from gmm_mpi.study import Study
 
 CHECKPOINT_SECONDS = 300.0
@@ -57,7 +59,7 @@ def run(
 
     Times are in seconds. `shard` = (i, n) runs the i-th of n parts, counted from 0. Each of
     `observables` takes the Chain and returns this rank's part of a sum, which becomes a column.
-    Bad input and damaged files raise on every rank. Any other failure aborts a job of many ranks.
+    Bad input and failed writes raise on every rank. Any other failure aborts a job of many ranks.
     """
     began = time.monotonic()
     if comm is None:
@@ -70,7 +72,10 @@ def run(
         limit = math.inf if walltime is None else walltime
         deadline = Deadline(min(limit, on_root(world, slurm_seconds_left)))
         memory = memory_per_rank(world)
-        costs = on_root(world, lambda: check_fit(study, world.size, ranks_per_chain, memory))
+        placing = world.size, ranks_per_chain, memory, not observables
+        costs = on_root(world, lambda: fitted(study, Costs(*placing)))
+        if observables and world.size > 1 and not ranks_per_chain:
+            progress.say("With observables, give ranks_per_chain to have chains split for speed.")
         with closing(Ledger(world, path, shard, progress.warn)) as ledger:
             sampler = Sampler(
                 world, ledger, costs, progress, deadline, checkpoint_every, observables
@@ -92,6 +97,7 @@ def check_options(
 ) -> None:
     if not isinstance(study, Study):
         raise BadInput("run takes a Study: make one with Study(...) or Study.from_file(path)")
+    study.require_output()
     if walltime is not None and not walltime > 0:
         raise BadInput(f"--walltime must be positive, not {walltime}")
     if not every >= 0:
@@ -109,13 +115,13 @@ def check_options(
 def memory_per_rank(comm: MPI.Intracomm) -> float:
     """Collective. On the node where it is least."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-    share = node_memory() / node.Get_size()
+    share = node_memory() / node.Get_size() if node.Get_rank() == 0 else math.inf
     node.Free()
     return comm.allreduce(share, MPI.MIN)
 
 
-def check_fit(study: Study, ranks: int, ranks_per_chain: int | None, memory: float) -> Costs:
-    costs = Costs(ranks, ranks_per_chain, memory)
+def fitted(study: Study, costs: Costs) -> Costs:
+    """Raises BadInput if a lattice cannot be placed."""
     for sampling in study.samplings + study.searches:
         costs.estimated(sampling.point)
     return costs
@@ -136,12 +142,13 @@ class Campaign:
     def __init__(self, study: Study, sampler: Sampler) -> None:
         self.study, self.sampler = study, sampler
         self.comm, self.ledger, self.progress = sampler.comm, sampler.ledger, sampler.progress
-        self.directory, self.shard = self.ledger.directory, self.ledger.shard
+        self.directory = self.ledger.directory
         self.names = sorted(sampler.observables)
 
     def run(self) -> str:
         on_root(self.comm, self._look_first)
-        self.ledger.open()
+        if not self.ledger.open(self._must_stop):
+            return self._reason_to_stop()
         on_root(self.comm, self._enter)
         while True:
             plan = on_root(self.comm, self._next_round)
@@ -150,84 +157,83 @@ class Campaign:
             vote = self.sampler.finish(plan.points, plan.chains, label)
             if vote.stops:
                 return "signal" if vote.signal else "time"
-            if plan.final:
-                break
-            if self._must_stop():
-                return "signal" if self.comm.allreduce(was_signalled()) else "time"
-        self._tidy()
-        return "done"
+            if plan.final and self._tidy():
+                return "done"
+            if not plan.final and self._must_stop():
+                return self._reason_to_stop()
 
     def _must_stop(self) -> bool:
         return bool(self.comm.allreduce(was_signalled() or self.sampler.deadline.is_near()))
 
+    def _reason_to_stop(self) -> str:
+        return "signal" if self.comm.allreduce(was_signalled()) else "time"
+
     def _look_first(self) -> None:
         """Refuses what it can before anything is written."""
-        study, old = admit(self.study, self.directory, self.names)
-        if old is None:
-            need = sum(map(sampling_bytes, study.samplings + study.searches))
-            require_disk(self.directory, need // self.shard[1])
+        study, store = admit(self.study, self.directory, self.names)
+        if store is None:
+            samplings = study.samplings + study.searches
+            require_unchanged(sampling.point.model for sampling in samplings)
+            require_disk(
+                self.directory, sum(map(sampling_bytes, samplings)) // self.ledger.shard[1]
+            )
 
     def _enter(self) -> None:
         """Looks again, now under the lease, and settles the seed."""
-        study, old = admit(self.study, self.directory, self.names)
-        if old is None:
-            old = Manifest(Provenance(study.to_dict()), [], [], final=False)
+        study, store = admit(self.study, self.directory, self.names)
+        manifest = store.manifest if store else Manifest(Provenance(study.to_dict()), [], [], False)
+        if store is None:
             try:
-                write_manifest(self.directory, old, exclusive=self.shard != WHOLE)
+                write_manifest(self.directory, manifest, exclusive=self.ledger.shard != WHOLE)
             except FileExistsError:  # another shard was first
                 return self._enter()
-        self.study, self.manifest = study, old
+        elif store.lost_manifest:
+            self.progress.warn(f"{store.lost_manifest}. It is rebuilt from the data files.")
+            write_manifest(self.directory, manifest)
+        self.study, self.manifest = study, manifest
         return None
 
     def _next_round(self) -> Manifest:
         """Commits the round's decisions, and returns this job's part of it."""
-        study, old, catalog = self.study, self.manifest, self.ledger.catalog
-        if study.is_critical:
-            from gmm_mpi.campaign.critical import next_round
-
-            found = next_round(study, Store(self.directory, old, catalog))
-            provenance = Provenance(study.to_dict(), found.decisions, self.names)
-            plan = listing(found.tasks, provenance, found.pilot, found.final)
-        else:
-            provenance = Provenance(study.to_dict(), old.provenance.decisions, self.names)
-            plan = listing(study.tasks(), provenance, pilot=False, final=True)
-        mine = shard_of(plan, self.shard)
-        marks = [next(iter(catalog.marks(entry.id)), None) for entry in mine]
-        pairs = list(zip(mine, marks, strict=True))
-        require_disk(self.directory, sum(bytes_left(plan.points[e.point], e, m) for e, m in pairs))
+        old, catalog = self.manifest, self.ledger.catalog
+        plan = next_round(self.study, Store(old, catalog), self.names)
+        mine = shard_of(plan, self.ledger.shard)
+        left = [(mine[i], c and c.mark) for i, c in unfinished(catalog, mine).items()]
+        require_unchanged(plan.points[place].model for place in {e.point for e, _ in left})
+        require_disk(self.directory, sum(bytes_left(plan.points[e.point], e, m) for e, m in left))
         self.manifest = with_earlier_chains(plan, old, catalog)
-        if self.manifest != old or not (self.directory / NAME).exists():
+        if self.manifest != old:
             write_manifest(self.directory, self.manifest)
         if plan.final:
-            done = sum(bool(m and m.steps >= e.steps) for e, m in pairs)
             self.progress.say(
-                f"{len(mine):,} chain(s) at {len(plan.points):,} point(s), {done:,} done; "
-                f"{self.comm.size} rank(s); seed {study.seed}."
+                f"{len(mine):,} chain(s) at {len(plan.points):,} point(s), "
+                f"{len(mine) - len(left):,} done; {self.comm.size} rank(s); seed {self.study.seed}."
             )
-        return Manifest(provenance, plan.points, mine, plan.final)
+        if redone := sum(catalog.furthest_step(e.id) > (m.step if m else 0) for e, m in left):
+            self.progress.warn(
+                f"{redone:,} chain(s) lack rows or a checkpoint that they once had. "
+                "What is missing is recomputed."
+            )
+        return Manifest(plan.provenance, plan.points, mine, plan.final)
 
     def _review(self) -> tuple[int, bool]:
         """The number of points, and whether all shards are done."""
-        store = read_store(self.directory)
+        store = load(self.directory)
         if unsettled := sum(not chain.settled for chain in store.chains):
             self.progress.warn(
                 f"{unsettled} chain(s) were still drifting when thermalisation reached its limit. "
                 'Add "cluster" to update, or give thermalize.'
             )
-        return len(
-            {entry.point for entry in self.manifest.chains if not entry.pilot}
-        ), store.complete
+        points = {entry.point for entry in self.manifest.chains if not entry.pilot}
+        return len(points), store.is_sampled
 
-    def _tidy(self) -> None:
-        """Each shard merges its own files, and the last, if it is alone, those of all."""
-        points, complete = on_root(self.comm, self._review)
-        try:
-            self.ledger.compact(FILES_PER_POINT * points, self._must_stop)
-            if self.shard != WHOLE and complete and self.ledger.take_whole():
-                self.ledger.compact(FILES_PER_POINT * points, self._must_stop)
-        except OSError as error:
-            if error.errno != errno.ENOSPC or not is_raised_everywhere(error):
-                raise
-            self.progress.warn(
-                "The results are complete, but there is no room to merge their files."
-            )
+    def _tidy(self) -> bool:
+        """Each shard merges its own files, and the last, if it is alone, goes on to all.
+
+        Returns False if that, or damage that the merging has found, calls for another round.
+        """
+        ledger = self.ledger
+        points, is_sampled = on_root(self.comm, self._review)
+        if not (ledger.repair() and ledger.compact(FILES_PER_POINT * points, self._must_stop)):
+            return False
+        return not (ledger.shard != WHOLE and is_sampled and ledger.take_whole())

@@ -11,10 +11,11 @@ from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.progress import Progress
 from gmm_mpi.campaign.schedule import Group, checkpoint_interval, make_schedule, tolerated_idleness
 from gmm_mpi.campaign.stopping import Deadline, was_signalled
-from gmm_mpi.campaign.worker import Worker
+from gmm_mpi.campaign.worker import Assignment, Worker
 from gmm_mpi.chain import Observable, compile_kernels
 from gmm_mpi.spec import Point
-from gmm_mpi.store.catalog import Checkpoint
+from gmm_mpi.store.catalog import Catalog, Checkpoint
+from gmm_mpi.store.collective import on_root
 from gmm_mpi.store.ledger import Ledger
 from gmm_mpi.store.manifest import Entry
 
@@ -23,8 +24,13 @@ REPORT_SECONDS = 0.25
 ASSUMED_COMMIT = (2e7, 0.2)  # bytes and seconds, until one of some size has been timed
 
 
-def is_done(entry: Entry, checkpoint: Checkpoint | None) -> bool:
-    return checkpoint is not None and checkpoint.mark.steps >= entry.steps
+def unfinished(catalog: Catalog, entries: list[Entry]) -> dict[int, Checkpoint | None]:
+    """Where to go on from, by place in `entries`. Valid until a merge moves the checkpoints."""
+    return {
+        place: catalog.newest_checkpoint(entry.id)
+        for place, entry in enumerate(entries)
+        if not catalog.is_finished(entry.id, entry.steps)
+    }
 
 
 @dataclass
@@ -51,19 +57,18 @@ class Sampler:
 
     def finish(self, points: list[Point], entries: list[Entry], label: str) -> Vote:
         """Returns the last vote, which says whether, and why, work was left undone."""
-        vote, pending = Vote(), entries
+        vote, is_compiled = Vote(), False
         began = time.monotonic()
         while True:
-            checkpoints = self.ledger.checkpoints([entry.id for entry in pending])
-            left = [pair for pair in zip(pending, checkpoints, strict=True) if not is_done(*pair)]
+            checkpoints = on_root(self.comm, lambda: unfinished(self.ledger.catalog, entries))
+            left = [(entries[place], checkpoint) for place, checkpoint in checkpoints.items()]
             if not left:
                 return Vote()
             if vote.stops:
                 return vote
-            if pending is entries:
+            if not is_compiled:
                 compile_kernels(points, self.comm)
-                began = time.monotonic()
-            pending = [entry for entry, _ in left]
+                began, is_compiled = time.monotonic(), True
             lifetime = self._schedule(points, entries, left)
             self._commit_seconds = max(time.monotonic() - began, 0.01)
             vote = self._sample(lifetime, label)
@@ -87,7 +92,7 @@ class Sampler:
             self.worker.close()
             self.worker = Worker(self.comm, group.ranks, self.observables)
         self.worker.assign(
-            (pending[i], pending[i].spec(points), left[i][1], work[i].core_seconds / work[i].steps)
+            Assignment(pending[i], pending[i].spec(points), left[i][1], work[i])
             for i in group.queue
         )
         self._work_left = sum(w.core_seconds for w in work)

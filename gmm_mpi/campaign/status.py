@@ -5,11 +5,20 @@ from collections import defaultdict
 
 from gmm_mpi.campaign.progress import clock, table
 from gmm_mpi.spec import shape_text
-from gmm_mpi.store import Store, StoredChain
+from gmm_mpi.store import Damage, Store, StoredChain
 from gmm_mpi.store.lease import WHOLE, live_holders
 
 
+def examined(store: Store) -> tuple[Store, list[Damage]]:
+    """Every byte is checked before a study is called complete. Until then `run` checks them."""
+    if not store.is_sampled:
+        return store, store.damage
+    store = store.intact()
+    return store, store.damage + store.damaged_checkpoints()
+
+
 def status_json(store: Store) -> str:
+    store, damage = examined(store)
     chains = [
         {"id": c.id, "steps": c.steps, "checksum": c.checksum, "thermalization": c.thermalization}
         for c in store.chains
@@ -23,12 +32,12 @@ def status_json(store: Store) -> str:
         for job in live_holders(store.directory)
     ]
     seed = store.study.get("seed")
-    return json.dumps(
-        {"complete": store.complete, "seed": seed, "running": running, "chains": chains}
-    )
+    state = {"complete": store.is_sampled and not damage, "damage": list(map(str, damage))}
+    return json.dumps(state | {"seed": seed, "running": running, "chains": chains})
 
 
 def status_text(store: Store) -> str:
+    store, damage = examined(store)
     sizes: dict[tuple[int, ...], list[StoredChain]] = defaultdict(list)
     for chain in store.chains:
         if not chain.pilot:
@@ -48,7 +57,10 @@ def status_text(store: Store) -> str:
         if job.seconds_left is not None:
             progress = f"{job.fraction_done:.0%} done, about {clock(job.seconds_left)} left"
         lines.append(f"Running on {job.host} (process {job.pid}{shard}): {progress}.")
-    if store.complete:
+    lines += [f"{finding}." for finding in damage]
+    if damage and not jobs:
+        lines.append("The same run command keeps what is intact, and recomputes the rest.")
+    elif store.is_sampled and not damage:
         lines.append("The study is complete.")
     elif not jobs:
         lines.append(

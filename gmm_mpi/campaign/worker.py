@@ -3,14 +3,17 @@
 import time
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from mpi4py import MPI
 
 from gmm_mpi.campaign.costs import kind_of
 from gmm_mpi.campaign.job import Buffer, Job
+from gmm_mpi.campaign.schedule import Work
 from gmm_mpi.chain import Observable
 from gmm_mpi.spec import ChainSpec, Point
+from gmm_mpi.store import Damage
 from gmm_mpi.store.catalog import Checkpoint
 from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import FIELD
@@ -20,7 +23,12 @@ MOST_GROWTH = 8
 # A rank asks for a commit at half of this, and waits for one at all of it.
 BUFFER_BYTES = 1 << 27
 
-Assignment = tuple[Entry, ChainSpec, Checkpoint | None, float]  # the last: core-seconds a step
+
+class Assignment(NamedTuple):
+    entry: Entry
+    spec: ChainSpec
+    checkpoint: Checkpoint | None
+    work: Work
 
 
 class Worker:
@@ -49,7 +57,7 @@ class Worker:
         """Follows a checkpoint. The chain in hand is kept if it is the first again."""
         self.queue = deque(queue)
         self.timings: dict[Hashable, tuple[Point, int, int, float]] = {}
-        self.work_done = 0.0
+        self._work_finished = self._work_in_hand = 0.0
         entry, _, checkpoint, _ = self.queue[0] if self.queue else (None,) * 4
         job = self.job
         if not (
@@ -64,6 +72,11 @@ class Worker:
         largest = np.array(values, float)
         self.group.Allreduce(MPI.IN_PLACE, largest, MPI.MAX)
         return largest.tolist()
+
+    @property
+    def work_done(self) -> float:
+        """Not collective. In the core-seconds that were planned for it, on the first rank."""
+        return (self._work_finished + self._work_in_hand) * (self.group.rank == 0)
 
     @property
     def wants_commit(self) -> bool:
@@ -87,11 +100,12 @@ class Worker:
         if self.agree(vanished)[0]:
             return self._begin(entry, spec, None)
         if job.chain.checksum() != checkpoint.mark.checksum:
-            raise checkpoint.pieces[FIELD].segment.damage("a field fails its checksum")
+            path = checkpoint.pieces[FIELD].segment.path
+            raise Damage(f"a field in {path} fails its checksum: delete that file, and run again")
         return job
 
     def run_batch(self) -> None:
-        entry, spec, checkpoint, core_seconds = self.queue[0]
+        entry, spec, checkpoint, work = self.queue[0]
         job = self.job = self.job or self._begin(entry, spec, checkpoint)
         kind = kind_of(spec.point)
         pace = (kind, job.is_measuring, entry.pilot)
@@ -110,8 +124,12 @@ class Worker:
                 all_steps + steps,
                 all_seconds + seconds,
             )
-            self.work_done += steps * core_seconds
+        self._work_in_hand = min(
+            self._work_in_hand + work.core_seconds * steps / work.steps, work.core_seconds
+        )
         if job.is_done:
+            # All that was planned: its setting up too, and the thermalisation that it did not need.
+            self._work_finished, self._work_in_hand = self._work_finished + work.core_seconds, 0.0
             job.save()
             self.job = None
             self.queue.popleft()

@@ -50,6 +50,8 @@ class PointAverages:
         return min(reach, blocksums.span(self.point))
 
 
+# Beyond a point's reach, one block may have all the weight.
+@np.errstate(invalid="ignore", divide="ignore")
 def average(
     chains: list[StoredChain], reweight: bool = True, chain_resamples: int = 0
 ) -> PointAverages:
@@ -57,9 +59,7 @@ def average(
     point = chains[0].spec.point
     chains = begun(chains)
     if not chains:
-        reason = (
-            "nothing is stored yet: resume the run, with `steps` above `measure_every` × `block`"
-        )
+        reason = "nothing is stored yet: resume the run"
         return PointAverages(point, 0, 0, 0, Diagnostics(reason))
     samples = read_samples(chains, reweight)
     diagnostics = diagnose(samples)

@@ -21,6 +21,7 @@ from gmm_mpi.spec import Point
 
 # Chebyshev points, between which a polynomial interpolates. The middle one is the simulated v.
 NODES = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 13))
+NEAR_NODES = NODES[5:8]  # enough for a slope
 SLAB_ROWS = 4096  # so many rows, times the nodes, stay in the processor's cache
 
 
@@ -32,9 +33,9 @@ def span(point: Point) -> float:
 def reduce(point: Point, columns: Columns, block: int, reweight: bool = True) -> Arrays:
     """One row per `block` rows of `columns`, which hold a whole number of blocks.
 
-    Without `reweight` the grid is δ = 0 alone.
+    Without `reweight` the grid is δ = 0 and its two neighbours.
     """
-    shifts = span(point) * NODES if reweight else np.zeros(1)
+    shifts = span(point) * (NODES if reweight else NEAR_NODES)
     stride = block * max(1, SLAB_ROWS // block)
     slabs = [
         _reduce_slab(point, {n: x[at : at + stride] for n, x in columns.items()}, block, shifts)

@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtr
 from gmm_mpi.fss import mobility
 from gmm_mpi.fss.autocorrelation import Autocorrelation, autocorrelation
 from gmm_mpi.fss.loading import Samples, at_simulated_v, measurements
+from gmm_mpi.model.rounding import FIRST_ORDER, rounding
 
 FALSE_ALARM = 1e-4  # the chance, at most, that the tests of drift and starts reject a sound point
 # The least lengths, in units of the slowest τ.
@@ -74,7 +75,11 @@ def diagnose(samples: Samples) -> Diagnostics:
     if not any(update.kind == "cluster" for update in point.update):
         settle += ' or more, or add "cluster" to `update`'
     settle += ", and run in a new directory"
-    if stuck := mobility.why_stuck(samples, steps):
+    if (bias := rounding(point).worst) > FIRST_ORDER:
+        reason = f"rounding in {point.precision} could bias this point by {min(bias, 1):.0%}"
+        if point.precision == "float32":
+            reason += ': set `precision = "float64"`, and run in a new directory'
+    elif stuck := mobility.why_stuck(samples, steps):
         reason = stuck
     elif (shortfall := _shortfall(samples, slowest)) > 1:
         reason = (

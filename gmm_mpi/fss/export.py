@@ -14,6 +14,7 @@ from gmm_mpi.fss import jackknife, observables
 from gmm_mpi.fss.averages import PointAverages, average
 from gmm_mpi.fss.features import EXTRA, Arrays
 from gmm_mpi.fss.loading import Directories, group_by_point, read_stores, realization_of
+from gmm_mpi.fss.rounding_errors import rounding_errors
 from gmm_mpi.spec import Model, Term, Update, shape_text
 
 Row = dict[str, Any]
@@ -87,17 +88,18 @@ def point_row(averages: PointAverages) -> Row:
         return row | last | {"reason": checks.reason}
 
     unseen = observables.of_point(point, _with_unseen_flips(averages))
+    rounding = rounding_errors(averages)
     for name, resamples in observables.of_point(point, averages.means).items():
-        put(
-            name, resamples[0], np.hypot(jackknife.error(resamples), unseen[name][0] - resamples[0])
-        )
+        systematic = np.hypot(unseen[name][0] - resamples[0], rounding[name])
+        put(name, resamples[0], np.hypot(jackknife.error(resamples), systematic))
     if not point.model.linear:  # the sign of M may be far slower than the blocks allow for
         put("m", row["m"], checks.symmetric_m_error)
     for column, resamples in averages.means.items():
         if column.startswith(f"mean_{EXTRA}"):
             name = column.removeprefix(f"mean_{EXTRA}")
             taken = {name, f"{name}_err"} & {*row, *last, "reason", "realization"}
-            put(f"user_{name}" if taken else name, resamples[0], jackknife.error(resamples))
+            error = np.hypot(jackknife.error(resamples), rounding[column])
+            put(f"user_{name}" if taken else name, resamples[0], error)
     return row | last | {"reason": None}
 
 

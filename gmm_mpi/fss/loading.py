@@ -1,5 +1,6 @@
 """Gather the chains of each point from output directories, and read them once, in pieces."""
 
+import logging
 import math
 import os
 from collections import Counter, defaultdict
@@ -8,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gmm_mpi.campaign.recovery import load
 from gmm_mpi.fss import blocksums, features
 from gmm_mpi.fss.features import Arrays
 from gmm_mpi.spec import BadInput, Point
-from gmm_mpi.store import Store, StoredChain, read_store
+from gmm_mpi.store import Store, StoredChain
 
 Directories = str | os.PathLike | Iterable[str | os.PathLike]
 
@@ -53,7 +55,13 @@ def as_paths(directories: Directories) -> list[str]:
 
 
 def read_stores(directories: Directories) -> list[Store]:
-    return [read_store(path) for path in as_paths(directories)]
+    """With what is intact. Damage strikes blindly, so leaving its chains out biases nothing."""
+    stores = [load(path).intact() for path in as_paths(directories)]
+    for damage in (damage for store in stores for damage in store.damage):
+        logging.getLogger("gmm_mpi").warning(
+            "%s. Only what is intact is used; running the study again recomputes the rest.", damage
+        )
+    return stores
 
 
 def group_by_point(chains: Iterable[StoredChain]) -> list[list[StoredChain]]:
@@ -168,7 +176,8 @@ def _reduced(
 def _as_stored(rows: Arrays, reweight: bool) -> Arrays:
     if reweight:
         return rows
-    return {n: x if n.startswith("mean_") else at_simulated_v(x)[:, None] for n, x in rows.items()}
+    near = np.isin(blocksums.NODES, blocksums.NEAR_NODES)
+    return {name: x if name.startswith("mean_") else x[:, near] for name, x in rows.items()}
 
 
 def _watched(point: Point, columns: Arrays) -> Arrays:

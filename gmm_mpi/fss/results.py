@@ -13,6 +13,7 @@ from gmm_mpi.fss.crossings import Crossing, Curve
 from gmm_mpi.fss.export import model_keys, point_row
 from gmm_mpi.fss.fits import Law
 from gmm_mpi.fss.reweighting import Size
+from gmm_mpi.model.rounding import rounding
 from gmm_mpi.spec import Model
 
 ALWAYS = (
@@ -25,7 +26,6 @@ ALWAYS = (
     "hyperscaling",
     "binder_star",
 )
-FLOAT32_SHIFT = 1e-6  # bounds float32's bias, as a relative shift of v
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,8 @@ class ModelResult:
             self.estimates.setdefault(name, Estimate(reason=reason))
 
     def set_critical_point(self, resamples: np.ndarray, systematic: float) -> None:
-        single = any(p.point.precision == "float32" for p in self.points)
-        rounding = FLOAT32_SHIFT * resamples[0] * single
-        self.estimates["v_c"] = Estimate(resamples, math.hypot(systematic, rounding))
+        shift = max(rounding(p.point).coupling for p in self.points if not p.diagnostics.reason)
+        self.estimates["v_c"] = Estimate(resamples, math.hypot(systematic, shift * resamples[0]))
 
     def add_relations(self) -> None:
         gamma, beta = self.estimates["gamma_over_nu"], self.estimates["beta_over_nu"]

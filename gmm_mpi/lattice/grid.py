@@ -31,6 +31,10 @@ def largest_share(shape: Shape, grid: Shape) -> Shape:
     return extents(box_of(shape, grid, 0))
 
 
+def smallest_share(shape: Shape, grid: Shape) -> Shape:
+    return extents(box_of(shape, grid, math.prod(grid) - 1))
+
+
 def _cost(shape: Shape, grid: Shape) -> float:
     """The time of a step on the busiest rank, in site updates."""
     share = largest_share(shape, grid)

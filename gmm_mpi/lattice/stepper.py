@@ -40,6 +40,7 @@ class Machine(NamedTuple):
     join: Join
     link: Link
     row: Pointer
+    step: Pointer  # counted here, so that no interrupt in Python can part it from the field
 
 
 class Program(NamedTuple):
@@ -118,13 +119,14 @@ def _measure(m: Machine, changes: int) -> None:
 
 
 @entry
-def run_steps(machine: Machine, program: Program, done: int, steps: int, record: Record) -> None:
-    """Collective: take `steps` steps after the `done` ones."""
+def run_steps(machine: Machine, program: Program, steps: int, record: Record) -> None:
+    """Collective: take `steps` more steps."""
     m, updates, probes = pointers(machine), pointers(program), pointers(record.probes)
     (columns, rows), recorded = record.sums.shape, 0
     weighs = columns > MODES + 4 * m.layout.dim
     exchange(m.halo, m.link, m.field.phi, 0, 2)
-    for step in range(done + 1, done + steps + 1):
+    for _ in range(steps):
+        step = m.step[0] = m.step[0] + 1
         measures = recorded < rows and step == record.first + recorded * record.every
         changes = 0
         for place in range(updates.places):

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmm_mpi.lattice.grid import slabs
-from gmm_mpi.spec import BadInput, Term
+from gmm_mpi.spec import BadInput, Model, Term
 
 SLAB_SITES = 2**21
-STARTED = time.time() - 60  # early enough for start-up, and for a file server's clock
+SETTLED_SECONDS = 2.0  # within this, a second change may leave a file's time as it is
 
 
 class Contents(NamedTuple):
@@ -28,11 +28,6 @@ class Contents(NamedTuple):
 @contextmanager
 def open_array(term: Term) -> Iterator[Any]:
     """The array of a file term, which reads from disk only what is sliced from it."""
-    # Reading the study hashed the file, so only one touched since then is hashed again.
-    if term.sha256 and (changed := os.stat(term.path).st_ctime) > STARTED:
-        unpinned = Term("file", path=term.path, dataset=term.dataset)
-        if hash_as_of(unpinned, changed) != term.sha256:
-            raise BadInput(f"{term.path} has changed since the study was read; restore it")
     if term.path.lower().endswith(".npy"):
         yield np.lib.format.open_memmap(term.path, mode="r")
         return
@@ -67,5 +62,24 @@ def survey(term: Term) -> Contents:
 
 
 @cache
-def hash_as_of(term: Term, changed: float) -> str:
-    return survey(term).sha256
+def _hash_as_of(path: str, dataset: str, version: tuple[float, ...]) -> str:
+    return survey(Term("file", path=path, dataset=dataset)).sha256
+
+
+def require_unchanged(models: Iterable[Model]) -> None:
+    """Raises BadInput unless their files hold the arrays that name their chains.
+
+    A study may have been pinned long ago, so each process hashes each version of a file once.
+    """
+    terms = (term for model in models for term in model.linear + model.quadratic if term.sha256)
+    for path, dataset, sha256 in {(term.path, term.dataset, term.sha256) for term in terms}:
+        try:
+            with open(path, "rb") as file:  # on NFS, opening refreshes what `stat` says
+                facts = os.fstat(file.fileno())
+        except OSError as error:
+            raise BadInput(f"cannot read {path}: {error.strerror}") from None
+        now = time.time()
+        unsettled = now * (abs(now - facts.st_ctime) < SETTLED_SECONDS)
+        version = facts.st_ino, facts.st_size, facts.st_ctime_ns, unsettled
+        if _hash_as_of(path, dataset, version) != sha256:
+            raise BadInput(f"{path} has changed since the study was read; restore it")

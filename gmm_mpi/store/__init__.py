@@ -4,6 +4,6 @@ docs/format.md describes the format. Reading needs neither MPI nor Numba.
 """
 
 from gmm_mpi.store.durable import Damage
-from gmm_mpi.store.reader import Snapshot, Store, StoredChain, read_store
+from gmm_mpi.store.reader import Snapshot, Store, StoredChain
 
-__all__ = ["Damage", "Snapshot", "Store", "StoredChain", "read_store"]
+__all__ = ["Damage", "Snapshot", "Store", "StoredChain"]

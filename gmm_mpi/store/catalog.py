@@ -4,16 +4,29 @@ No list of files is kept. A chain is a function of the study alone, so any two c
 equivalent and any missing row can be computed again: files may overlap, and any may be deleted.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gmm_mpi.store.checksums import bad_slabs, spoiled_pieces
 from gmm_mpi.store.durable import Damage
-from gmm_mpi.store.segment import CHECKPOINT_STREAMS, FIELD, SERIES, SNAPSHOTS, Mark, Piece, Segment
+from gmm_mpi.store.segment import (
+    CHECKPOINT_STREAMS,
+    FIELD,
+    SERIES,
+    SNAPSHOTS,
+    Contents,
+    Mark,
+    Piece,
+    open_segment,
+)
 
 DATA = "data"
 SERIES_FILE, CHECKPOINT_FILE = "series", "checkpoint"
+SEGMENT_NAME = re.compile(r"(series|checkpoint)-(all|\d+of\d+)-\d{6,}\.h5")
 
 
 class FileName(NamedTuple):
@@ -31,9 +44,8 @@ class FileName(NamedTuple):
 
 
 def segment_paths(directory: Path, kind: str) -> list[Path]:
-    paths = (directory / DATA).glob(f"{kind}-*-*.h5")
-    ours = (p for p in paths if p.stem.count("-") == 2 and p.stem.rpartition("-")[2].isdecimal())
-    return sorted(ours)
+    paths = (directory / DATA).glob(f"{kind}-*.h5")
+    return sorted(path for path in paths if SEGMENT_NAME.fullmatch(path.name))
 
 
 def without_overlaps(pieces: Iterable[Piece]) -> list[Piece]:
@@ -53,51 +65,88 @@ class Checkpoint(NamedTuple):
 
 
 class Catalog:
-    def __init__(self) -> None:
-        self.segments: dict[Path, Segment] = {}
-        self.contents: dict[Path, tuple[list[Piece], list[Mark]]] = {}
-        self.damaged_checkpoints: dict[Path, Damage] = {}
+    """Of a damaged file it lists what is intact, once the file has been verified."""
+
+    def __init__(
+        self, directory: Path, kinds: tuple[str, ...] = (SERIES_FILE, CHECKPOINT_FILE)
+    ) -> None:
+        self.directory, self.kinds = directory, kinds
+        self.contents: dict[Path, Contents] = {}  # of the files whose index can be read
+        self.damage: dict[Path, Damage] = {}
+        self.losses: dict[str, Damage] = {}  # by the chains known to have lost a piece
+        self._lost_fields: set[str] = set()
+        self._verified: set[Path] = set()
         self._pieces: dict[tuple[str, str], list[Piece]] = defaultdict(list)
         self._marks: dict[str, list[Mark]] = defaultdict(list)
+        self.refresh()
 
-    @classmethod
-    def read(
-        cls, directory: Path, kinds: tuple[str, ...] = (SERIES_FILE, CHECKPOINT_FILE)
-    ) -> "Catalog":
+    def refresh(self) -> None:
         """Safe while a run writes. Series come first, since they are published last."""
-        catalog = cls()
-        for kind in kinds:
+        for path in [path for path in self.paths if not path.exists()]:
+            self.remove(path)
+        seen = set(self.paths)
+        for kind in self.kinds:
             # A merged file appears before its sources go, so a second look finds what vanished.
-            seen: set[Path] = set()
-            while new := [path for path in segment_paths(directory, kind) if path not in seen]:
+            while new := [p for p in segment_paths(self.directory, kind) if p not in seen]:
                 seen.update(new)
                 for path in new:
-                    try:
-                        catalog.add(path)
-                    except FileNotFoundError:
-                        continue
-                    except Damage as damage:
-                        if kind == SERIES_FILE:
-                            raise
-                        catalog.damaged_checkpoints[path] = damage
-        return catalog
+                    with suppress(FileNotFoundError):
+                        self.add(path)
+
+    @property
+    def paths(self) -> list[Path]:
+        return sorted({*self.contents, *self.damage})
 
     def add(self, path: Path) -> None:
-        segment = Segment(path)
-        pieces, marks = self.contents[path] = segment.pieces(), segment.marks()
-        self.segments[path] = segment
-        for piece in pieces:
+        try:
+            self._list(open_segment(path))
+        except Damage as damage:
+            self.damage[path] = damage
+            return
+        if not self.contents[path].is_whole:
+            self.damage[path] = Damage(f"{path} is damaged: its end or its index is altered")
+
+    def _list(self, contents: Contents) -> None:
+        self.contents[contents.segment.path] = contents
+        for piece in contents.pieces:
             self._pieces[piece.chain, piece.table.stream].append(piece)
-        for mark in marks:
+        for mark in contents.marks:
             self._marks[mark.chain].append(mark)
 
     def remove(self, path: Path) -> None:
-        del self.segments[path]
-        pieces, marks = self.contents.pop(path)
-        for piece in pieces:
-            self._pieces[piece.chain, piece.table.stream].remove(piece)
-        for mark in marks:
-            self._marks[mark.chain].remove(mark)
+        self.damage.pop(path, None)
+        if contents := self.contents.pop(path, None):
+            for piece in contents.pieces:
+                self._pieces[piece.chain, piece.table.stream].remove(piece)
+            for mark in contents.marks:
+                self._marks[mark.chain].remove(mark)
+
+    def verify(self, paths: Iterable[Path]) -> None:
+        """Reads those of the files that are not verified yet."""
+        for path in {*paths} - self._verified:
+            segment = self.contents[path].segment
+            self.judge(path, bad_slabs(segment, range(len(segment.footer.crc32))))
+
+    def judge(self, path: Path, bad: list[int]) -> bool:
+        """Drops what the `bad` slabs of a file have spoiled. Returns whether that is news."""
+        contents, was_damaged = self.contents[path], path in self.damage
+        spoiled = spoiled_pieces(contents, bad) if bad or not contents.is_whole else set()
+        self._verified.add(path)
+        if not (spoiled or (bad and not was_damaged)):
+            return False
+        chains = {piece.chain for piece in spoiled}
+        damage = Damage(
+            f"{path} is damaged: it fails its checksum, which costs {len(chains)} chain(s)"
+        )
+        if FileName.of(path).kind == CHECKPOINT_FILE:  # a checkpoint's streams go together
+            steps = {(piece.chain, piece.first) for piece in spoiled}
+            spoiled = {piece for piece in contents.pieces if (piece.chain, piece.first) in steps}
+            self._lost_fields |= chains
+        self.remove(path)
+        self._list(contents._replace(pieces=[p for p in contents.pieces if p not in spoiled]))
+        self.damage[path] = damage
+        self.losses |= dict.fromkeys(chains, damage)
+        return True
 
     def cover(self, chain: str, stream: str) -> list[Piece]:
         """The pieces that reach from row 0 to the first gap."""
@@ -120,6 +169,17 @@ class Catalog:
         return sorted(
             (m for m in marks if m.rows <= rows and m.snapshots <= snapshots), reverse=True
         )
+
+    def is_finished(self, chain: str, steps: int) -> bool:
+        """A last field that was deleted is not missed, but one that is damaged is made again."""
+        unreadable = (FileName.of(path).kind for path in self.damage if path not in self.contents)
+        wants_field = chain in self._lost_fields or CHECKPOINT_FILE in unreadable
+        marks = self.checkpoints(chain) if wants_field else self.marks(chain)
+        return bool(marks) and marks[0].steps >= steps
+
+    def furthest_step(self, chain: str) -> int:
+        """That the chain is known to have reached, whether or not all its rows are there."""
+        return max([*self.fields(chain), *(m.step for m in self._marks.get(chain, ()))], default=0)
 
     def fields(self, chain: str) -> dict[int, Piece]:
         return {piece.first: piece for piece in self._pieces.get((chain, FIELD), ())}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gmm_mpi.lattice.grid import slabs
 from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName, without_overlaps
+from gmm_mpi.store.parts import Layout, Part
 from gmm_mpi.store.segment import SERIES, SLAB_BYTES, Mark, Piece
-from gmm_mpi.store.writer import Layout, Part
 
 GENERATIONS = 2
 MERGE_COUNT = 8
@@ -28,11 +28,17 @@ class Merge(NamedTuple):
 
 
 def living(catalog: Catalog, paths: list[Path], generations: int) -> dict[Path, list[Piece]]:
-    """The pieces of checkpoint files that belong to their chain's newest checkpoints."""
-    chains = {piece.chain for path in paths for piece in catalog.contents[path][0]}
-    steps = {chain: {m.step for m in catalog.checkpoints(chain)[:generations]} for chain in chains}
+    """The pieces of checkpoint files that belong to their chain's newest checkpoints.
+
+    Later ones stay too: they count again as soon as a gap in the chain's rows is filled.
+    """
+    chains = {piece.chain for path in paths for piece in catalog.contents[path].pieces}
+    oldest = {
+        chain: min((mark.step for mark in catalog.checkpoints(chain)[:generations]), default=0)
+        for chain in chains
+    }
     return {
-        path: [piece for piece in catalog.contents[path][0] if piece.first in steps[piece.chain]]
+        path: [p for p in catalog.contents[path].pieces if p.first >= oldest[p.chain]]
         for path in paths
     }
 
@@ -40,9 +46,9 @@ def living(catalog: Catalog, paths: list[Path], generations: int) -> dict[Path, 
 def merge_series(catalog: Catalog, paths: list[Path]) -> Merge:
     pieces, marks = defaultdict(list), defaultdict(set)
     for path in paths:
-        for piece in catalog.contents[path][0]:
+        for piece in catalog.contents[path].pieces:
             pieces[piece.chain, piece.table.stream].append(piece)
-        for mark in catalog.contents[path][1]:
+        for mark in catalog.contents[path].marks:
             marks[mark.chain].add(mark)
     return Merge(
         SERIES_FILE,
@@ -90,7 +96,7 @@ def choose_merges(catalog: Catalog, paths: list[Path], limit: int | None) -> lis
     groups = groups_to_merge({p: size for p, size in sizes.items() if p not in newest}, limit)
     grouped = {path for group in groups for path in group}
     for path in alive.keys() - grouped:
-        mostly_dead = 2 * sizes.get(path, 0) <= sum(p.nbytes for p in catalog.contents[path][0])
+        mostly_dead = 2 * sizes.get(path, 0) <= sum(p.nbytes for p in catalog.contents[path].pieces)
         if path not in sizes:
             groups.insert(0, [path])
         elif mostly_dead and path not in newest:
@@ -99,8 +105,15 @@ def choose_merges(catalog: Catalog, paths: list[Path], limit: int | None) -> lis
     for group in groups:
         unique = {(p.chain, p.table.stream, p.first): p for path in group for p in alive[path]}
         merges.append(Merge(FileName.of(group[0]).kind, group, list(unique.values()), []))
-    sizes = {path: catalog.segments[path].footer.size for path in series}
+    sizes = {path: catalog.contents[path].segment.footer.size for path in series}
     return merges + [merge_series(catalog, group) for group in groups_to_merge(sizes, limit)]
+
+
+def salvage(catalog: Catalog, path: Path) -> Merge:
+    """What is intact in a damaged file."""
+    contents = catalog.contents.get(path)
+    kept = (contents.pieces, contents.marks) if contents else ([], [])
+    return Merge(FileName.of(path).kind, [path], *kept)
 
 
 def parts_of(piece: Piece) -> Iterator[tuple[int, Part]]:
@@ -120,11 +133,12 @@ def parts_of(piece: Piece) -> Iterator[tuple[int, Part]]:
 
 
 def share_out(pieces: list[Piece], ranks: int) -> list[list[Part]]:
-    """Consecutive runs of about equal size, one for each rank."""
+    """Consecutive runs of about equal size. A small merge is left to few ranks."""
     parts = [part for piece in pieces for part in parts_of(piece)]
     total, done = sum(size for size, _ in parts), 0
+    ranks_used = min(ranks, 1 + total // SLAB_BYTES)
     shares: list[list[Part]] = [[] for _ in range(ranks)]
     for size, part in parts:
-        shares[done * ranks // total].append(part)
+        shares[done * ranks_used // total].append(part)
         done += size
     return shares

@@ -12,6 +12,8 @@ from mpi4py import MPI
 
 # The oldest HDF5 format whose own metadata is checksummed. Locks do not hold across nodes.
 OPTIONS = {"libver": ("v108", "v108"), "locking": False}
+# MPICH's MPI-IO takes locks to sieve data, whatever HDF5 is told, and Lustre may have none.
+HINTS = {"romio_ds_write": "disable"}
 
 
 class ShieldedFile(io.FileIO):
@@ -37,11 +39,11 @@ class ShieldedFile(io.FileIO):
 
 
 @contextmanager
-def opened_alone(path: Path, mode: str) -> Iterator[h5py.File]:
+def opened_alone(path: Path, mode: str, **options: Any) -> Iterator[h5py.File]:
     """Not collective. `mode` is "w" or "r+"."""
     with (
         ShieldedFile(path, "w+" if mode == "w" else mode) as raw,
-        h5py.File(raw, mode, **OPTIONS) as file,
+        h5py.File(raw, mode, **OPTIONS, **options) as file,
     ):
         yield file
     if raw.error:
@@ -50,13 +52,12 @@ def opened_alone(path: Path, mode: str) -> Iterator[h5py.File]:
 
 @contextmanager
 def opened_together(path: Path, comm: MPI.Intracomm) -> Iterator[h5py.File]:
-    """Collective. After a failure the file stays open, since closing it would hang."""
-    try:
-        file = h5py.File(path, "r+", driver="mpio", comm=comm, **OPTIONS)
-        yield file
-        file.close()
-    except (OSError, RuntimeError) as error:
-        raise OSError(f"cannot write {path}: {' '.join(str(error).split())}") from error
+    """Collective. After an exception the file stays open, since a lone rank would hang in close."""
+    hints = MPI.Info.Create(HINTS)
+    file = h5py.File(path, "r+", driver="mpio", comm=comm, info=hints, **OPTIONS)
+    hints.Free()
+    yield file
+    file.close()
 
 
 def write_hyperslab(
@@ -75,4 +76,4 @@ def write_hyperslab(
     else:
         memory = h5py.h5s.create_simple(array.shape)
         space.select_hyperslab(start + (0,) * (array.ndim - len(start)), array.shape)
-    dataset.id.write(memory, space, np.ascontiguousarray(array), dxpl=transfer)
+    dataset.id.write(memory, space, array, dxpl=transfer)

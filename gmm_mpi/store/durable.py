@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and whose damage is noticed."""
 
 import os
+import re
 import secrets
 import zlib
 from pathlib import Path
@@ -12,6 +13,7 @@ from gmm_mpi.spec import BadInput
 
 FORMAT_VERSION = 1
 UNPUBLISHED = ".tmp"
+SEAL_START = b'{"format_version":'
 
 T = TypeVar("T")
 
@@ -54,17 +56,32 @@ def aside(path: Path) -> Path:
     return path.with_name(f"{path.name}.{secrets.token_hex(4)}{UNPUBLISHED}")
 
 
+def published_name(draft: Path) -> str:
+    """Empty unless `aside` made this name: any other file may be the user's."""
+    match = re.fullmatch(rf"(.+)\.[0-9a-f]{{8}}\{UNPUBLISHED}", draft.name)
+    return match[1] if match else ""
+
+
 def sync(path: Path) -> None:
+    """Afterwards a read on this node shows what the storage holds, and not what it was sent."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)
 
 
+def lost_write(path: Path) -> OSError:
+    return OSError(
+        f"{path} does not read back as it was written, and is discarded. "
+        "A disk, a storage target or a quota may be full."
+    )
+
+
 def publish(draft: Path, path: Path, *, exclusive: bool = False) -> None:
-    """If `exclusive`, raises FileExistsError rather than replace a file."""
-    sync(draft)
+    """Of a draft that is synced. If `exclusive`, raises FileExistsError rather than replace."""
     if exclusive:
         os.link(draft, path)
         draft.unlink()

@@ -2,6 +2,7 @@
 
 Each job keeps a file of its own in leases/ and rewrites it every two seconds. A lease is void once
 its process is seen to be gone or, from another machine, once it has not changed for a minute.
+It is void too in a copy of the directory.
 """
 
 import os
@@ -36,6 +37,9 @@ class Holder(msgspec.Struct):
     shard: Shard
     fraction_done: float = 0.0
     seconds_left: float | None = None
+    # The directory that it holds. Across nodes one of the two may differ, and in a copy both do.
+    path: str | None = None
+    inode: int | None = None
 
     def is_local(self) -> bool:
         return bool(self.machine) and self.machine == this_machine()
@@ -43,8 +47,16 @@ class Holder(msgspec.Struct):
     def is_gone(self) -> bool:
         return self.is_local() and birth_of(self.pid) != self.birth
 
+    def is_copied_to(self, directory: Path) -> bool:
+        path, inode = identity_of(directory)
+        return self.path not in (None, path) and self.inode != inode
+
     def excludes(self, shard: Shard) -> bool:
         return self.shard[1] != shard[1] or self.shard[0] == shard[0]
+
+
+def identity_of(directory: Path) -> tuple[str, int]:
+    return ascii(directory.resolve()), directory.stat().st_ino
 
 
 def this_machine() -> str:
@@ -78,7 +90,8 @@ def live_holders(directory: Path) -> list[Holder]:
     return [
         holder
         for holder, beat in read_leases(directory).values()
-        if not holder.is_gone() and (holder.is_local() or time.time() - beat < EXPIRY)
+        if not (holder.is_gone() or holder.is_copied_to(directory))
+        and (holder.is_local() or time.time() - beat < EXPIRY)
     ]
 
 
@@ -90,11 +103,15 @@ class Lease:
         self.path = directory / LEASES / f"{secrets.token_hex(8)}.json"
         pid = os.getpid()
         self.holder = Holder(socket.gethostname(), pid, this_machine(), birth_of(pid), shard)
+        self._refused_at: float | None = None
+        self._first_beats: dict[Path, float] = {}
+        self._has_told = False
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._keep_beating, daemon=True)
 
     def _write(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.holder.path, self.holder.inode = identity_of(self.directory)
         draft = self.path.with_suffix(UNPUBLISHED)
         draft.write_bytes(msgspec.json.encode(self.holder))
         draft.replace(self.path)
@@ -110,36 +127,35 @@ class Lease:
         now = self.path.stat().st_mtime
         rivals = {}
         for path, (holder, beat) in read_leases(self.directory).items():
-            if holder.is_gone() or (not holder.is_local() and now - beat > EXPIRY):
+            is_rival = path != self.path and holder.excludes(self.holder.shard)
+            # A silent job may only be suspended, so it loses its lease to a rival alone.
+            is_silent = not holder.is_local() and now - beat > EXPIRY
+            if holder.is_gone() or holder.is_copied_to(self.directory) or (is_rival and is_silent):
                 path.unlink(missing_ok=True)
                 path.with_suffix(UNPUBLISHED).unlink(missing_ok=True)
-            elif path != self.path and holder.excludes(self.holder.shard):
+            elif is_rival:
                 rivals[path] = holder, beat
         if rivals:
             self.path.unlink()
         return rivals
 
-    def try_acquire(self) -> bool:
-        if self._rivals():
-            return False
-        self._heart.start()
-        return True
-
-    def acquire(self, say: Callable[[str], None]) -> None:
-        """Raises BadInput if a living job holds the directory; outwaits a dead one's lease."""
-        began, told = time.monotonic(), False
-        first_beats: dict[Path, float] = {}
-        while rivals := self._rivals():
-            for path, (holder, beat) in rivals.items():
-                lives = holder.is_local() or beat != first_beats.setdefault(path, beat)
-                job = f"process {holder.pid} on {holder.host}"
-                if lives and time.monotonic() - began > GRACE:
-                    raise BadInput(f"{self.directory} is in use by another job ({job})")
-                if not lives and not told and time.monotonic() - began > 2 * HEARTBEAT:
-                    say(f"Waiting up to {EXPIRY:.0f} s for the lease of {job} to expire.")
-                    told = True
-            time.sleep(random.uniform(0.05, 0.2))  # parts two jobs that started together
-        self._heart.start()
+    def acquire(self, say: Callable[[str], None]) -> bool:
+        """One try, to be repeated while a dead job's lease runs out. A living job is BadInput."""
+        if not (rivals := self._rivals()):
+            self._heart.start()
+            return True
+        self._refused_at = self._refused_at or time.monotonic()
+        waited = time.monotonic() - self._refused_at
+        for path, (holder, beat) in rivals.items():
+            lives = holder.is_local() or beat != self._first_beats.setdefault(path, beat)
+            job = f"process {holder.pid} on {holder.host}"
+            if lives and waited > GRACE:
+                raise BadInput(f"{self.directory} is in use by another job ({job})")
+            if not lives and not self._has_told and waited > 2 * HEARTBEAT:
+                say(f"Waiting up to {EXPIRY:.0f} s for the lease of {job} to expire.")
+                self._has_told = True
+        time.sleep(random.uniform(0.05, 0.2))  # parts two jobs that started together
+        return False
 
     def require_held(self) -> None:
         if not self.path.exists():

@@ -1,5 +1,6 @@
 """A directory as a running job holds it: checked, leased, committed to and kept tidy."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -7,45 +8,42 @@ from pathlib import Path
 
 from mpi4py import MPI
 
-from gmm_mpi.store.catalog import CHECKPOINT_FILE, DATA, SERIES_FILE, Catalog, Checkpoint, FileName
-from gmm_mpi.store.collective import on_all, on_root, raised_everywhere
-from gmm_mpi.store.compaction import Merge, choose_merges, share_out
-from gmm_mpi.store.durable import UNPUBLISHED, Damage, publish, sync
+from gmm_mpi.store.catalog import (
+    CHECKPOINT_FILE,
+    DATA,
+    SEGMENT_NAME,
+    SERIES_FILE,
+    Catalog,
+    FileName,
+)
+from gmm_mpi.store.checksums import bad_slabs
+from gmm_mpi.store.collective import is_raised_everywhere, on_all, on_root
+from gmm_mpi.store.compaction import Merge, choose_merges, salvage, share_out
+from gmm_mpi.store.durable import aside, publish, published_name, sync
 from gmm_mpi.store.lease import WHOLE, Lease, Shard
 from gmm_mpi.store.manifest import NAME, Provenance
-from gmm_mpi.store.segment import CHECKPOINT_STREAMS, Mark, Segment
-from gmm_mpi.store.writer import Part, write_aside
+from gmm_mpi.store.parts import Part
+from gmm_mpi.store.segment import CHECKPOINT_STREAMS, Mark
+from gmm_mpi.store.writer import Draft
 
-
-def find_damage(comm: MPI.Intracomm, segments: list[Segment]) -> dict[Path, Damage]:
-    """Collective. The ranks share the reading."""
-    slabs = [(segment, slab) for segment in segments for slab in range(len(segment.footer.crc32))]
-
-    def check_share() -> dict[Path, Damage]:
-        found = {}
-        for segment, slab in slabs[comm.rank :: comm.size]:
-            try:
-                segment.verify_slab(slab)
-            except FileNotFoundError:
-                continue  # another shard has merged it
-            except Damage as damage:
-                found[segment.path] = damage
-        return found
-
-    return {path: damage for found in on_all(comm, check_share) for path, damage in found.items()}
+SET_ASIDE = ".damaged"
 
 
 class Ledger:
-    """Every public method is collective. Only rank 0 holds the lease and the catalog."""
+    """Every public method is collective. Only rank 0 holds the lease and the catalog.
+
+    A damaged file stays where it is until `repair`, so that each job finds what is left to redo.
+    """
 
     def __init__(
         self, comm: MPI.Intracomm, directory: Path, shard: Shard, say: Callable[[str], None]
     ) -> None:
         self.comm, self.directory, self.shard, self.say = comm, directory, shard, say
         self.lease = Lease(directory, shard)
-        self.catalog = Catalog()
+        self.catalog = Catalog(directory, kinds=())
         self.provenance = Provenance({})
         self._number = 0
+        self._has_failed_to_merge = False
 
     @property
     def _writer(self) -> str:
@@ -55,40 +53,55 @@ class Ledger:
         """Shards run side by side, so each deletes only what it wrote."""
         return self.shard == WHOLE or path.name.split("-")[1] == self._writer
 
-    def open(self) -> None:
-        """Takes the lease, and checks every byte that is stored."""
-        on_root(self.comm, lambda: self.lease.acquire(self.say))
+    def open(self, stop: Callable[[], bool]) -> bool:
+        """Takes the lease, and checks every stored byte. False if `stop` ended the wait."""
+        while not on_root(self.comm, partial(self.lease.acquire, self.say)):
+            if stop():
+                return False
         self._load()
+        return True
 
     def _load(self) -> None:
-        def read() -> list[Segment]:
-            self.catalog = Catalog.read(self.directory)
-            return list(self.catalog.segments.values())
+        self._number = on_root(self.comm, self._clear)
+        self._verify(list(self.catalog.contents))
+        for damage in self.catalog.damage.values():
+            self._announce(damage)
 
-        damaged = find_damage(self.comm, on_root(self.comm, read))
-        self._number = on_root(self.comm, partial(self._clear, damaged))
+    def _announce(self, damage: OSError) -> None:
+        self.say(f"{damage}. What is intact is kept, and the rest is recomputed.")
 
-    def _clear(self, damaged: dict[Path, Damage]) -> int:
-        """Sets damaged checkpoints aside and deletes drafts. Returns the highest file number."""
-        for path, damage in damaged.items():
-            if FileName.of(path).kind == SERIES_FILE:
-                raise damage
-        paths = [*self.catalog.segments, *self.catalog.damaged_checkpoints]
-        for path in damaged:
-            self.catalog.remove(path)
-        for path in [*damaged, *self.catalog.damaged_checkpoints]:
-            with suppress(FileNotFoundError):
-                path.rename(path.with_suffix(".damaged"))
-            self.say(f"The checkpoint {path} is damaged. It is set aside, and will be recomputed.")
-        for path in (self.directory / DATA).glob(f"*-*{UNPUBLISHED}"):
-            if self._owns(path):
-                path.unlink()
-        if self.shard == WHOLE:
-            for path in self.directory.glob(f"{NAME}.*{UNPUBLISHED}"):
-                path.unlink()
+    def _clear(self) -> int:
+        """Deletes the drafts of dead jobs, and lists the rest. Returns the highest file number."""
         (self.directory / DATA).mkdir(exist_ok=True)
+        for path in (self.directory / DATA).iterdir():
+            if SEGMENT_NAME.fullmatch(published_name(path)) and self._owns(path):
+                path.unlink()
+        for path in self.directory.iterdir():
+            if published_name(path) == NAME and self.shard == WHOLE:
+                path.unlink()
         sync(self.directory)
-        return max((FileName.of(path).number for path in paths), default=0)
+        self.catalog = Catalog(self.directory)
+        return max((FileName.of(path).number for path in self.catalog.paths), default=0)
+
+    def _verify(self, paths: list[Path]) -> list[Path]:
+        """The ranks share the reading of rank 0's `paths`. Returns those with new damage."""
+        comm = self.comm
+        segments = [self.catalog.contents[path].segment for path in paths]
+        slabs = [(segment, n) for segment in segments for n in range(len(segment.footer.crc32))]
+        mine = comm.scatter([slabs[rank :: comm.size] for rank in range(comm.size)])
+
+        def read_share() -> list[tuple[Path, int]]:
+            found = []
+            for segment, slab in mine:
+                with suppress(FileNotFoundError):  # another shard has merged it
+                    found += [(segment.path, n) for n in bad_slabs(segment, [slab])]
+            return found
+
+        bad = defaultdict(list)
+        for share in on_all(comm, read_share):
+            for path, slab in share:
+                bad[path].append(slab)
+        return on_root(comm, lambda: [p for p in paths if self.catalog.judge(p, bad[p])])
 
     def take_whole(self) -> bool:
         """Trades a shard's lease for the whole directory's, or for none if another shard runs."""
@@ -96,7 +109,7 @@ class Ledger:
         def trade() -> bool:
             self.lease.release()
             self.lease = Lease(self.directory)
-            return self.lease.try_acquire()
+            return self.lease.acquire(self.say)
 
         if taken := on_root(self.comm, trade):
             self.shard = WHOLE
@@ -108,10 +121,6 @@ class Ledger:
         if self.comm.rank == 0:
             self.lease.release()
 
-    def checkpoints(self, chains: list[str]) -> list[Checkpoint | None]:
-        """Valid until the next `compact`, which may move them."""
-        return on_root(self.comm, lambda: list(map(self.catalog.newest_checkpoint, chains)))
-
     def commit(self, parts: list[Part], marks: list[Mark]) -> None:
         """The checkpoints count only once the series file, which holds their marks, appears."""
         self._number += 1
@@ -121,48 +130,78 @@ class Ledger:
         self._write(SERIES_FILE, series, marks)
 
     def _write(self, kind: str, parts: list[Part], marks: list[Mark]) -> None:
+        draft = Draft(self.comm, self.provenance, parts, marks)
+        if draft.is_empty:
+            return
         path = self.directory / DATA / str(FileName(kind, self._writer, self._number))
-        if draft := write_aside(self.comm, path, self.provenance, parts, marks):
-            on_root(self.comm, partial(self._publish, draft, path))
+        temporary = self.comm.bcast(aside(path))
+        try:
+            draft.save(temporary)
+            on_root(self.comm, partial(self._publish, temporary, path))
+        except OSError:
+            if self.comm.rank == 0:
+                temporary.unlink(missing_ok=True)
+            raise
 
     def _publish(self, draft: Path, path: Path) -> None:
         self.lease.require_held()
         publish(draft, path)
         self.catalog.add(path)
 
+    def repair(self) -> bool:
+        """Once what damaged files lost is recomputed, copies their rest and sets them aside.
+
+        Like `compact`, it returns False if it came upon new damage.
+        """
+        catalog = self.catalog
+        return self._merge(lambda: [salvage(catalog, p) for p in catalog.damage if self._owns(p)])
+
     def compact(self, limit: int | None = None, stop: Callable[[], bool] = bool) -> bool:
         """Leaves `limit` files of each kind; without one, does only what is quick.
 
-        `stop` is collective, and is asked between merges. Returns whether all was done.
+        `stop` is collective, and is asked between merges. Returns False on new damage.
         """
-        merges: list[Merge] = []
+        catalog = self.catalog
+        paths = [p for p in catalog.contents if self._owns(p) and p not in catalog.damage]
+        return self._merge(partial(choose_merges, catalog, paths, limit), stop)
 
-        def choose() -> list[bool]:
-            paths = [path for path in self.catalog.segments if self._owns(path)]
-            merges.extend(choose_merges(self.catalog, paths, limit))
-            return [bool(merge.pieces or merge.marks) for merge in merges]
-
-        for place, copies in enumerate(on_root(self.comm, choose)):
-            merge = merges[place] if self.comm.rank == 0 else Merge("", [], [], [])
-            if copies:
-                if stop():
+    def _merge(self, choose: Callable[[], list[Merge]], stop: Callable[[], bool] = bool) -> bool:
+        """Nothing depends on a merge, so one that fails does not end the job."""
+        merges = choose() if self.comm.rank == 0 else []
+        plan = self.comm.bcast([(m.kind, bool(m.pieces or m.marks)) for m in merges])
+        try:
+            for place, (kind, copies) in enumerate(plan):
+                merge = merges[place] if merges else Merge(kind, [], [], [])
+                if copies and stop():
+                    break
+                if copies and not self._copy(merge):
                     return False
-                self._copy(merge)
-            on_root(self.comm, partial(self._delete, merge.sources))
+                on_root(self.comm, partial(self._delete, merge.sources))
+        except OSError as error:
+            if not is_raised_everywhere(error):
+                raise
+            if not self._has_failed_to_merge:
+                self.say(f"The data is safe, but its files could not be merged: {error}")
+            self._has_failed_to_merge = True
         return True
 
-    def _copy(self, merge: Merge) -> None:
-        comm = self.comm
-        sources = [self.catalog.segments[path] for path in merge.sources]
-        kind, sources = comm.bcast((merge.kind, sources))
-        # The copy gets a new checksum, which must not vouch for old damage.
-        for damage in find_damage(comm, sources).values():
-            raise raised_everywhere(damage)
+    def _copy(self, merge: Merge) -> bool:
+        # The copy gets new checksums, which must not vouch for old damage.
+        if damaged := self._verify(merge.sources):
+            for path in damaged if self.comm.rank == 0 else ():
+                self._announce(self.catalog.damage[path])
+            return False
         self._number += 1
-        self._write(kind, comm.scatter(share_out(merge.pieces, comm.size)), merge.marks)
+        parts = self.comm.scatter(share_out(merge.pieces, self.comm.size))
+        self._write(merge.kind, parts, merge.marks)
+        return True
 
     def _delete(self, paths: list[Path]) -> None:
         self.lease.require_held()
         for path in paths:
-            path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                if path in self.catalog.damage:
+                    path.rename(path.with_suffix(SET_ASIDE))
+                else:
+                    path.unlink()
             self.catalog.remove(path)

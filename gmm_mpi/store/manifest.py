@@ -7,7 +7,7 @@ import msgspec
 
 from gmm_mpi import __version__
 from gmm_mpi.spec import SAMPLER_VERSION, ChainSpec, Point, Start
-from gmm_mpi.store.durable import Damage, aside, publish, seal, unseal
+from gmm_mpi.store.durable import Damage, aside, lost_write, publish, seal, sync, unseal
 
 NAME = "study.json"
 
@@ -54,19 +54,21 @@ def read_manifest(directory: Path) -> Manifest | None:
         return None
     manifest = unseal(path.read_bytes(), Manifest, path)
     if manifest is None:
-        raise Damage(
-            f"{path} is damaged. Restore it, or delete it and run the study again, "
-            "which rebuilds it and loses nothing."
-        )
+        raise Damage(f"{path} is damaged: it fails its checksum")
     return manifest
 
 
 def write_manifest(directory: Path, manifest: Manifest, *, exclusive: bool = False) -> None:
-    draft = aside(directory / NAME)
+    path, text = directory / NAME, seal(manifest)
+    draft = aside(path)
     try:
-        draft.write_bytes(seal(manifest))
-        publish(draft, directory / NAME, exclusive=exclusive)
+        draft.write_bytes(text)
+        sync(draft)
+        if is_stored := draft.read_bytes() == text:
+            publish(draft, path, exclusive=exclusive)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(directory / NAME)) from None
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+    if not is_stored:
+        raise lost_write(path)

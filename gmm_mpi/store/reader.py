@@ -1,17 +1,16 @@
 """The results in an output directory, as NumPy arrays."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gmm_mpi.spec import BadInput, ChainSpec
-from gmm_mpi.store.catalog import CHECKPOINT_FILE, SERIES_FILE, Catalog
+from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
 from gmm_mpi.store.durable import Damage
-from gmm_mpi.store.manifest import NAME, Entry, Manifest, read_manifest
+from gmm_mpi.store.manifest import Entry, Manifest
 from gmm_mpi.store.segment import SERIES, SNAPSHOTS, Column, Piece
 
 T = TypeVar("T")
@@ -27,16 +26,38 @@ class Snapshot(NamedTuple):
 class Store:
     """A directory as it was at one commit. Later commits and compactions do not change it."""
 
-    def __init__(self, directory: Path, manifest: Manifest, catalog: Catalog) -> None:
-        self.directory, self.manifest, self.catalog = directory, manifest, catalog
+    def __init__(self, manifest: Manifest, catalog: Catalog, lost: Damage | None = None) -> None:
+        """`lost` says why the manifest had to be rebuilt."""
+        self.manifest, self.catalog, self.lost_manifest = manifest, catalog, lost
+        self.directory: Path = catalog.directory
         self.study: dict[str, Any] = manifest.provenance.study
         self.decisions: dict[str, Any] = manifest.provenance.decisions
         self.chains = [StoredChain(self, entry) for entry in manifest.chains]
-        self.complete = manifest.final and all(c.steps >= c.target for c in self.chains)
+        self.is_sampled = manifest.final and all(c.steps >= c.target for c in self.chains)
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether every measurement is there and intact. To say yes, it reads them all."""
+        return self.is_sampled and (intact := self.intact()).is_sampled and not intact.damage
+
+    @property
+    def damage(self) -> list[Damage]:
+        """What has been found so far. `intact` finds all that the measurements have."""
+        return [*filter(None, [self.lost_manifest]), *self.catalog.damage.values()]
+
+    def intact(self) -> "Store":
+        """Checks every series file. In the result each chain ends before its first damage."""
+        self.reading(lambda: self.catalog.verify(self.catalog.contents))
+        return Store(self.manifest, self.catalog, self.lost_manifest)
+
+    def damaged_checkpoints(self) -> list[Damage]:
+        """Checks every checkpoint file."""
+        self.reading(lambda: self.checkpoints.verify(self.checkpoints.contents))
+        return list(self.checkpoints.damage.values())
 
     @cached_property
     def checkpoints(self) -> Catalog:
-        return Catalog.read(self.directory, (CHECKPOINT_FILE,))
+        return Catalog(self.directory, (CHECKPOINT_FILE,))
 
     def reading(self, read: Callable[[], T]) -> T:
         """Reads again from the merged files if a run has compacted the directory meanwhile."""
@@ -44,9 +65,17 @@ class Store:
             try:
                 return read()
             except FileNotFoundError:
-                self.catalog = Catalog.read(self.directory, (SERIES_FILE,))
+                self.catalog.refresh()
                 self.__dict__.pop("checkpoints", None)
         return read()
+
+
+def verified(catalog: Catalog, choose: Callable[[], list[Piece]]) -> list[Piece]:
+    """Verifying may drop a piece, and so bring another copy of its rows into the choice."""
+    pieces: list[Piece] = []
+    while pieces != (pieces := choose()):
+        catalog.verify(piece.segment.path for piece in pieces)
+    return pieces
 
 
 class StoredChain:
@@ -83,13 +112,22 @@ class StoredChain:
         pieces = self._store.catalog.cover(self.id, SERIES)
         return {column.name: column for piece in pieces[:1] for column in piece.table.columns}
 
+    def _loss(self, catalog: Catalog) -> Damage | None:
+        if cause := catalog.losses.get(self.id) or next(iter(catalog.damage.values()), None):
+            return Damage(f"{cause}. Running the study again recomputes chain {self.id}.")
+        return None
+
     def _pieces(self, stream: str, start: int, stop: int) -> list[Piece]:
-        cover = self._store.catalog.cover(self.id, stream)
-        pieces = [p.clip(start, stop) for p in cover if max(p.first, start) < min(p.stop, stop)]
+        catalog = self._store.catalog
+
+        def choose() -> list[Piece]:
+            cover = catalog.cover(self.id, stream)
+            return [p.clip(start, stop) for p in cover if max(p.first, start) < min(p.stop, stop)]
+
+        pieces = verified(catalog, choose)
         if sum(piece.rows for piece in pieces) < stop - start:
-            raise Damage(f"a file of {self._store.directory} was deleted while it was being read")
-        for piece in pieces:
-            piece.segment.verify()
+            deleted = Damage(f"a file of {catalog.directory} was deleted while it was being read")
+            raise self._loss(catalog) or deleted
         return pieces
 
     def series(
@@ -98,6 +136,8 @@ class StoredChain:
         """Rows `start:stop` of the named columns, or of all. Raises Damage on a failed checksum."""
         names = self.columns if names is None else [names] if isinstance(names, str) else names
         if not self._columns:
+            if self.rows:
+                self._pieces(SERIES, 0, self.rows)  # says what became of them
             return {name: np.empty(0) for name in names}
         rows = range(self.rows)[start:stop]
         arrays = {}
@@ -118,29 +158,26 @@ class StoredChain:
         """(φ, z) after `steps` steps, whole, in this process's memory."""
 
         def read() -> tuple[np.ndarray, np.ndarray]:
-            catalog = self._store.checkpoints
-            piece = catalog.fields(self.id).get(self._mark.step) if self._mark else None
-            if piece is None:
-                for damage in catalog.damaged_checkpoints.values():
-                    raise damage
-                raise BadInput(f"no field of chain {self.id} at step {self.steps} is stored")
-            piece.segment.verify()
-            arrays = piece.read()
+            catalog, step = self._store.checkpoints, self._mark.step if self._mark else -1
+            pieces = verified(catalog, lambda: [*filter(None, [catalog.fields(self.id).get(step)])])
+            if not pieces:
+                absent = BadInput(f"no field of chain {self.id} at step {self.steps} is stored")
+                raise self._loss(catalog) or absent
+            arrays = pieces[0].read()
             return arrays["phi"][0], arrays["z"][0]
 
         return self._store.reading(read)
 
     def snapshots(self) -> Iterator[Snapshot]:
         """The fields kept by `snapshot_every`, one at a time."""
-        for row in range(self._mark.snapshots if self._mark else 0):
-            arrays = self._store.reading(lambda: self._pieces(SNAPSHOTS, row, row + 1)[0].read())  # noqa: B023
+        count = self._mark.snapshots if self._mark else 0
+        pieces: list[Piece] = []
+
+        def read(row: int) -> dict[str, np.ndarray]:
+            if not pieces or not pieces[row].segment.path.exists():
+                pieces[:] = self._pieces(SNAPSHOTS, 0, count)
+            return pieces[row].read()
+
+        for row in range(count):
+            arrays = self._store.reading(partial(read, row))
             yield Snapshot((row + 1) * self._entry.snapshot_every, arrays["phi"][0], arrays["z"][0])
-
-
-def read_store(directory: str | os.PathLike[str]) -> Store:
-    """The results so far, of all shards. Safe while a run is writing."""
-    path = Path(directory).absolute()
-    manifest = read_manifest(path)
-    if manifest is None:
-        raise BadInput(f"{directory} is not an output directory of gmm_mpi: it has no {NAME}")
-    return Store(path, manifest, Catalog.read(path, (SERIES_FILE,)))

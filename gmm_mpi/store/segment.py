@@ -1,21 +1,24 @@
 """Reading a segment: an immutable HDF5 file that holds pieces of many chains.
 
-A footer after the HDF5 data gives the place of every dataset and a checksum of every byte. With it
-a read is one system call, and `status` need not load the HDF5 library.
+A footer after the HDF5 data gives the place of every dataset and a checksum of every slab of bytes.
+With it a read is one system call, and `status` need not load the HDF5 library. Should the end of
+the file or an index be damaged, a spare footer and spare indexes lie before the HDF5 data.
 """
 
 import math
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 
 from gmm_mpi.lattice.grid import Box, extents
-from gmm_mpi.store.durable import Damage, unseal
+from gmm_mpi.store.durable import SEAL_START, Damage, unseal
 from gmm_mpi.store.manifest import Provenance
 
 # The streams. Rows of the first two are numbered from 0, and kept for good in series files.
@@ -39,6 +42,8 @@ MARKS = np.dtype(
         ("checksum", "S64"),
     ]
 )
+# The CRC-32 that a piece had in memory or, unless `stop` is zero, that a box of its one row had.
+CHECKS = np.dtype([("piece", "<i8"), ("start", "<i8", 4), ("stop", "<i8", 4), ("crc32", "<u4")])
 
 
 class Column(msgspec.Struct, frozen=True):
@@ -70,7 +75,7 @@ class Table(msgspec.Struct, dict=True):
 
 
 class Index(msgspec.Struct):
-    """Where /pieces or /marks lies."""
+    """Where /pieces, /marks or /checks lies."""
 
     address: int
     length: int
@@ -82,8 +87,9 @@ class Footer(msgspec.Struct):
     tables: dict[str, Table]
     pieces: Index
     marks: Index
-    size: int  # of the HDF5 data
-    crc32: list[int]  # of each slab of it
+    size: int  # of all that precedes it; 0 in the spare
+    crc32: list[int]  # of each slab of that
+    checks: Index | None = None  # release 0.1.0 wrote none
 
 
 class Mark(NamedTuple):
@@ -103,69 +109,29 @@ class Mark(NamedTuple):
 
 
 class Segment:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.verified = False
-        with path.open("rb") as file:
-            end = file.seek(0, os.SEEK_END) - LENGTH_DIGITS
-            file.seek(max(end, 0))
-            digits = file.read()
-            if not digits.isdigit() or int(digits) > end:
-                raise self.damage("its end is missing or altered")
-            start = file.seek(end - int(digits))
-            footer = unseal(file.read(int(digits)), Footer, path)
-        if footer is None or footer.size != start:
-            raise self.damage("its footer fails its checksum")
-        self.footer = footer
+    def __init__(self, path: Path, footer: Footer) -> None:
+        self.path, self.footer = path, footer
 
-    def damage(self, finding: str) -> Damage:
-        return Damage(
-            f"{self.path} is damaged: {finding}. Restore it, or delete it and run the study "
-            "again, which recomputes what it held."
-        )
-
-    def read_bytes(self, address: int, length: int) -> bytes:
+    def records(self, index: Index, dtype: np.dtype) -> np.ndarray:
         with self.path.open("rb") as file:
-            file.seek(address)
-            return file.read(length)
-
-    def records(self, index: Index, dtype: np.dtype) -> list[tuple]:
-        data = self.read_bytes(index.address, index.length)
+            file.seek(index.address)
+            data = file.read(index.length)
         if zlib.crc32(data) != index.crc32:
-            raise self.damage("its index fails its checksum")
-        return np.frombuffer(data, dtype).tolist()
+            raise Damage(f"{self.path} is damaged: its index fails its checksum")
+        return np.frombuffer(data, dtype)
 
     def pieces(self) -> list["Piece"]:
+        records = self.records(self.footer.pieces, PIECES).tolist()
         return [
             Piece(chain.decode(), table.decode(), first, rows, offset, self)
-            for chain, table, first, rows, offset in self.records(self.footer.pieces, PIECES)
+            for chain, table, first, rows, offset in records
         ]
 
     def marks(self) -> list[Mark]:
         return [
             Mark(chain.decode(), *numbers, checksum.decode())  # type: ignore[call-arg]
-            for chain, *numbers, checksum in self.records(self.footer.marks, MARKS)
+            for chain, *numbers, checksum in self.records(self.footer.marks, MARKS).tolist()
         ]
-
-    def verify_slab(self, slab: int) -> None:
-        if slab_checksum(self.path, slab, self.footer.size) != self.footer.crc32[slab]:
-            raise self.damage(f"the bytes from {slab * SLAB_BYTES:,} on fail their checksum")
-
-    def verify(self) -> None:
-        if not self.verified:
-            for slab in range(len(self.footer.crc32)):
-                self.verify_slab(slab)
-            self.verified = True
-
-
-def slab_checksum(path: Path, slab: int, size: int) -> int:
-    crc32, buffer = 0, memoryview(bytearray(1 << 18))  # small enough to stay in the cache
-    with path.open("rb", buffering=0) as file:
-        left = min(SLAB_BYTES, size - file.seek(slab * SLAB_BYTES))
-        while count := file.readinto(buffer[:left]):
-            crc32 = zlib.crc32(buffer[:count], crc32)
-            left -= count
-    return crc32
 
 
 class Piece(NamedTuple):
@@ -195,6 +161,11 @@ class Piece(NamedTuple):
         offset = self.offset + start - self.first
         return Piece(self.chain, self.table_name, start, stop - start, offset, self.segment)
 
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """The address and the length of each column."""
+        for address, row_bytes in self.table.places.values():
+            yield address + self.offset * row_bytes, self.rows * row_bytes
+
     def read_into(self, arrays: dict[str, np.ndarray], row: int = 0) -> None:
         """Fills the arrays from `row` on. The caller sees to it that the segment is verified."""
         places = self.table.places
@@ -203,7 +174,7 @@ class Piece(NamedTuple):
                 address, row_bytes = places[name]
                 file.seek(address + self.offset * row_bytes)
                 if file.readinto(array[row : row + self.rows].data) != self.rows * row_bytes:
-                    raise self.segment.damage("it has been cut short")
+                    raise Damage(f"{self.segment.path} is damaged: it has been cut short")
 
     def read(self, box: Box | None = None) -> dict[str, np.ndarray]:
         """All the rows, or else `box` of the only row."""
@@ -212,7 +183,47 @@ class Piece(NamedTuple):
             arrays = {c.name: np.empty((self.rows, *c.shape), c.dtype) for c in columns}
             self.read_into(arrays)
             return arrays if box is None else {name: array[0] for name, array in arrays.items()}
-        import h5py
+        return {
+            c.name: np.array(np.memmap(self.segment.path, c.dtype, "r", address, c.shape)[box])
+            for c, (address, _) in zip(columns, self.spans(), strict=True)
+        }
 
-        with h5py.File(self.segment.path, "r", locking=False) as file:
-            return {c.name: file[self.table_name][c.name][(self.offset, *box)] for c in columns}
+
+class Contents(NamedTuple):
+    segment: Segment
+    pieces: list[Piece]
+    marks: list[Mark]
+    is_whole: bool  # as far as its footer and indexes show
+
+
+def _footers(file: BinaryIO) -> Iterator[bytes]:
+    """The footer; the spare; and the footer again, found without its length."""
+    size = file.seek(0, os.SEEK_END)
+
+    def last(count: int) -> bytes:
+        file.seek(max(size - count, 0))
+        return file.read()
+
+    digits = last(LENGTH_DIGITS)
+    length = min(int(digits), size) if digits.isdigit() else 0
+    yield last(length + LENGTH_DIGITS)[:-LENGTH_DIGITS]
+    file.seek(0)
+    yield file.readline(SLAB_BYTES)
+    tail = last(SLAB_BYTES)
+    yield tail[tail.rfind(SEAL_START) : tail.rfind(b"}}") + 2]
+
+
+def open_segment(path: Path) -> Contents:
+    """Raises Damage if nothing in the file can be trusted."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        for attempt, text in enumerate(_footers(file)):
+            if not (footer := unseal(text, Footer, path)):
+                continue
+            segment = Segment(path, footer)
+            is_whole = attempt == 0 and size == footer.size + len(text) + LENGTH_DIGITS
+            with suppress(Damage):
+                if footer.checks:
+                    segment.records(footer.checks, CHECKS)
+                return Contents(segment, segment.pieces(), segment.marks(), is_whole)
+    raise Damage(f"{path} is damaged: no copy of its index is left")

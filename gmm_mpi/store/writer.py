@@ -1,247 +1,260 @@
-"""Writing a segment from all ranks: collectively through MPI-IO, or in turn with a serial h5py."""
+"""Writing a segment from all ranks: collectively through MPI-IO, or in turn with a serial h5py.
+
+No report of success is believed. A file is handed on only once it reads back as it was in memory.
+"""
 
 import errno
 import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import h5py
 import numpy as np
 from mpi4py import MPI
+from msgspec import structs
 
-from gmm_mpi.lattice.grid import Box
-from gmm_mpi.store.collective import on_all, on_root
-from gmm_mpi.store.drivers import opened_alone, opened_together, write_hyperslab
-from gmm_mpi.store.durable import FORMAT_VERSION, aside, seal, sync
+from gmm_mpi.store.checksums import Check, as_records, checksum_of, failing, slab_checksum
+from gmm_mpi.store.collective import attempt, on_all, on_root
+from gmm_mpi.store.drivers import OPTIONS, opened_alone, opened_together, write_hyperslab
+from gmm_mpi.store.durable import FORMAT_VERSION, lost_write, seal, sync
 from gmm_mpi.store.manifest import Provenance
+from gmm_mpi.store.parts import Arrays, Layout, Part, TablePlan, concatenated, joined
 from gmm_mpi.store.segment import (
+    CHECKS,
     LENGTH_DIGITS,
     MARKS,
     PIECES,
     SLAB_BYTES,
-    Column,
     Footer,
     Index,
     Mark,
+    Piece,
+    Segment,
     Table,
-    slab_checksum,
 )
 
-Arrays = dict[str, np.ndarray]
 METADATA_BYTES = 1 << 16
-JOINED_BYTES = 1 << 22  # parts are copied together into writes of up to this size
-
-
-class Layout(NamedTuple):
-    stream: str
-    columns: tuple[Column, ...]
-
-    @property
-    def row_bytes(self) -> int:
-        return sum(column.row_bytes for column in self.columns)
-
-
-@cache
-def cached_layout(stream: str, columns: tuple) -> Layout:
-    return Layout(stream, tuple(Column(name, shape, kind.str) for name, shape, kind in columns))
-
-
-def layout_of(stream: str, arrays: Arrays) -> Layout:
-    return cached_layout(stream, tuple((name, a.shape[1:], a.dtype) for name, a in arrays.items()))
-
-
-class Part(NamedTuple):
-    """What a rank writes: whole rows of a chain, or else `box` of one row."""
-
-    layout: Layout
-    chain: str
-    first: int
-    rows: int
-    load: Callable[[], Arrays]  # called at the last moment, so that one slab is in memory at a time
-    box: Box | None = None
-
-
-class Write(NamedTuple):
-    """One hyperslab of a table."""
-
-    start: tuple[int, ...]
-    parts: list[Part]
-
-    def load(self) -> Arrays:
-        loaded = [part.load() for part in self.parts]
-        if self.parts[0].box is not None:
-            return {name: array[None] for name, array in loaded[0].items()}
-        if len(loaded) == 1:
-            return loaded[0]
-        return {name: np.concatenate([arrays[name] for arrays in loaded]) for name in loaded[0]}
-
-
-@dataclass
-class TablePlan:
-    name: str
-    rows: int = 0
-    offsets: dict[tuple[str, int], int] = field(default_factory=dict)
-    pieces: list[list] = field(default_factory=list)
-
-    def allot(self, chain: str, first: int, rows: int) -> None:
-        if (chain, first) in self.offsets:  # another box of the same row
-            return
-        self.offsets[chain, first] = self.rows
-        last = self.pieces[-1] if self.name.startswith("series") and self.pieces else None
-        if last and last[0] == chain and last[2] + last[3] == first:
-            last[3] += rows
-        else:
-            self.pieces.append([chain, self.name, first, rows, self.rows])
-        self.rows += rows
-
-    def writes(self, parts: list[Part], row_bytes: int) -> list[Write]:
-        """Neighbouring parts share a write: ten thousand short chains must not cost one each."""
-        writes: list[Write] = []
-        end = None
-        for part in parts:
-            offset = self.offsets[part.chain, part.first]
-            if part.box is not None:
-                writes.append(Write((offset, *(s.start for s in part.box)), [part]))
-            elif (
-                offset == end and (end + part.rows - writes[-1].start[0]) * row_bytes < JOINED_BYTES
-            ):
-                writes[-1].parts.append(part)
-            else:
-                writes.append(Write((offset,), [part]))
-            end = offset + part.rows if part.box is None else None
-        return writes
+LARGEST_NUMBER = 2**63 - 1  # takes the most room in a footer
 
 
 class Draft:
     """A segment on its way to the disk. Every method is collective unless it says otherwise."""
 
-    def __init__(self, comm: MPI.Intracomm, parts: list[Part], marks: list[Mark]) -> None:
-        self.comm = comm
+    def __init__(
+        self, comm: MPI.Intracomm, provenance: Provenance, parts: list[Part], marks: list[Mark]
+    ) -> None:
+        self.comm, self.provenance = comm, provenance
         self.is_parallel = comm.size > 1 and h5py.get_config().mpi
         mine: dict[Layout, list[Part]] = {}
         for part in parts:
             mine.setdefault(part.layout, []).append(part)
+        mine = {layout: joined(layout, group) for layout, group in mine.items()}
         claims = {k: [(p.chain, p.first, p.rows) for p in group] for k, group in mine.items()}
         self.tables: dict[Layout, TablePlan] = {}
-        all_marks = []
+        pieces: list[tuple] = []
+        all_marks, part_count = [], 0
         for their_claims, their_marks in comm.allgather((claims, marks)):
             all_marks += their_marks
-            for layout, pieces in their_claims.items():
+            for layout, claimed in their_claims.items():
                 name = f"{layout.stream}/{len(self.tables)}"
                 table = self.tables.setdefault(layout, TablePlan(name))
-                for piece in pieces:
-                    table.allot(*piece)
-        self.writes = {k: t.writes(mine.get(k, []), k.row_bytes) for k, t in self.tables.items()}
-        pieces = [tuple(piece) for table in self.tables.values() for piece in table.pieces]
+                part_count += len(claimed)
+                for claim in claimed:
+                    table.allot(pieces, *claim)
+        self.writes = {k: table.writes(k, mine.get(k, [])) for k, table in self.tables.items()}
         self.indexes = {
             "pieces": np.array(pieces, PIECES),
             "marks": np.array(list(map(tuple, all_marks)), MARKS),
+            "checks": np.zeros(part_count, CHECKS),
         }
         self.is_empty = not pieces and not all_marks
-        self.addresses: dict[str, int] = {}
+        self.checks: list[Check] = []  # of what this rank has written
+        self.addresses: dict[str, int] = {}  # of the datasets, on rank 0
 
-    def require_room(self, directory: Path) -> None:
-        """Not collective."""
-        need = METADATA_BYTES + sum(index.nbytes for index in self.indexes.values())
-        need += sum(table.rows * layout.row_bytes for layout, table in self.tables.items())
-        if need > (free := shutil.disk_usage(directory).free):
-            cause = f"{os.strerror(errno.ENOSPC)} ({need:,} bytes needed, {free:,} free)"
-            raise OSError(errno.ENOSPC, cause, str(directory))
+    def save(self, path: Path) -> None:
+        """A failure is raised on every rank."""
+        on_root(self.comm, partial(self._create, path))
+        self.write(path)
+        checks = [check for own in self.comm.gather(self.checks) or () for check in own]
+        size = on_root(self.comm, partial(self._write_indexes, path, checks))
+        crc32 = self._read_back(path, size, checks)
+        on_root(self.comm, partial(self._close, path, size, crc32))
 
-    def create(self, path: Path, provenance: Provenance) -> None:
+    def _footer(self, addresses: dict[str, int]) -> Footer:
+        """Not collective. It does not cover the slabs yet."""
+
+        def table(layout: Layout, name: str) -> Table:
+            names = (f"{name}/{column.name}" for column in layout.columns)
+            return Table(*layout, [addresses.get(name, LARGEST_NUMBER) for name in names])
+
+        tables = {plan.name: table(layout, plan.name) for layout, plan in self.tables.items()}
+        pieces, marks, checks = (
+            Index(addresses.get(name, LARGEST_NUMBER), index.nbytes, zlib.crc32(index.tobytes()))
+            for name, index in self.indexes.items()
+        )
+        return Footer(self.provenance, tables, pieces, marks, 0, [], checks)
+
+    def _create(self, path: Path) -> None:
         """For rank 0 alone: HDF5 hangs if collective work on its metadata fails."""
+        provenance, index_bytes = self.provenance, sum(i.nbytes for i in self.indexes.values())
+        # HDF5 leaves a block at the start of the file to us, if its size is a power of two.
+        self._spare_bytes = 1 << (len(seal(self._footer({}))) + 512 + index_bytes).bit_length()
+        need = METADATA_BYTES + self._spare_bytes + index_bytes
+        need += sum(table.rows * layout.row_bytes for layout, table in self.tables.items())
+        if need > (free := shutil.disk_usage(path.parent).free):
+            cause = f"{os.strerror(errno.ENOSPC)} ({need:,} bytes needed, {free:,} free)"
+            raise OSError(errno.ENOSPC, cause, str(path.parent))
         shapes = {name: (index.shape, index.dtype) for name, index in self.indexes.items()}
         for layout, table in self.tables.items():
             for c in layout.columns:
                 shapes[f"{table.name}/{c.name}"] = ((table.rows, *c.shape), np.dtype(c.dtype))
-        with opened_alone(path, "w") as file:
+        with opened_alone(path, "w", userblock_size=self._spare_bytes) as file:
             file.attrs["format_version"] = FORMAT_VERSION
             file.attrs["sampler_version"] = provenance.sampler_version
             file.attrs["code_version"] = np.bytes_(provenance.code_version)
             file.attrs["driver"] = np.bytes_("mpio" if self.is_parallel else "serial")
             file.attrs["study"] = np.bytes_(json.dumps(provenance.study))
+            options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            options.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
             for name, (shape, dtype) in shapes.items():
-                options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-                options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-                data = self.indexes.get(name)
-                dataset = file.create_dataset(
-                    name, shape, dtype, data, dcpl=options, fill_time="never"
-                )
+                dataset = file.create_dataset(name, shape, dtype, dcpl=options.copy())
                 self.addresses[name] = dataset.id.get_offset() if dataset.size else 0
+        sync(path)
+        try:
+            with h5py.File(path, "r", **OPTIONS) as file:  # HDF5 checksums its own metadata
+                file.visit(lambda _: None)
+        except (OSError, RuntimeError, KeyError):
+            raise lost_write(path) from None
 
-    def fill(self, file: h5py.File, rounds: list[int]) -> None:
-        """Collective over the ranks that have `file` open."""
+    def _load(self, table: TablePlan, parts: list[Part]) -> tuple[tuple[int, ...], Arrays]:
+        """Not collective. Where one write begins, and its arrays."""
+        loaded = [{n: np.ascontiguousarray(a) for n, a in part.load().items()} for part in parts]
+        for part, arrays in zip(parts, loaded, strict=True):
+            self.checks.append(
+                Check(table.place(part).piece, part.box, checksum_of(arrays.values()))
+            )
+        offset, arrays = table.place(parts[0]).offset, concatenated(loaded)
+        if box := parts[0].box:
+            return (offset, *(s.start for s in box)), {n: a[None] for n, a in arrays.items()}
+        return (offset,), arrays
+
+    def _fill(self, file: h5py.File, rounds: list[int]) -> list[Exception]:
+        """Collective over the ranks that have `file` open. A rank that fails keeps in step."""
+        errors: list[Exception] = []
         for (layout, table), count in zip(self.tables.items(), rounds, strict=True):
             datasets = {c.name: file[f"{table.name}/{c.name}"] for c in layout.columns}
             writes = self.writes[layout]
             for turn in range(count):
-                start, arrays = (
-                    (writes[turn].start, writes[turn].load()) if turn < len(writes) else ((), {})
-                )
+                loaded = error = None
+                if turn < len(writes) and not errors:
+                    loaded, error = attempt(partial(self._load, table, writes[turn]))
+                errors += [error] if error else []
+                start, arrays = loaded or ((), {})
                 for name, dataset in datasets.items():
-                    write_hyperslab(dataset, start, arrays.get(name), self.is_parallel)
+                    try:
+                        write_hyperslab(dataset, start, arrays.get(name), self.is_parallel)
+                    except (OSError, RuntimeError) as failure:
+                        errors.append(failure)
+        return errors
+
+    def _write_among(self, writers: MPI.Intracomm, path: Path) -> Exception | None:
+        """Collective over `writers`. Returns this rank's first error."""
+        rounds = [len(writes) for writes in self.writes.values()]
+        errors: list[Exception] = []
+
+        def write_alone() -> None:
+            with opened_alone(path, "r+") as file:
+                errors.extend(self._fill(file, rounds))
+
+        if self.is_parallel:
+            rounds = list(map(max, zip(*writers.allgather(rounds), strict=True)))
+            with opened_together(path, writers) as file:
+                errors += self._fill(file, rounds)
+        else:
+            if writers.rank > 0:
+                writers.recv(source=writers.rank - 1)
+            errors += filter(None, [attempt(write_alone)[1]])
+            if writers.rank + 1 < writers.size:
+                writers.send(None, writers.rank + 1)
+        node = writers.Split_type(MPI.COMM_TYPE_SHARED)
+        node.Barrier()
+        if node.Get_rank() == 0:  # each node has one cache
+            errors += filter(None, [attempt(partial(sync, path))[1]])
+        node.Free()
+        return errors[0] if errors else None
 
     def write(self, path: Path) -> None:
-        comm = self.comm
-        rounds = [len(writes) for writes in self.writes.values()]
-        if self.is_parallel:
-            rounds = list(map(max, zip(*comm.allgather(rounds), strict=True)))
-            with opened_together(path, comm) as file:
-                self.fill(file, rounds)
-        else:
-            if comm.rank > 0:
-                comm.recv(source=comm.rank - 1)
-            if any(rounds):
-                with opened_alone(path, "r+") as file:
-                    self.fill(file, rounds)
-            if comm.rank + 1 < comm.size:
-                comm.send(None, comm.rank + 1)
-        on_all(comm, partial(sync, path))  # each node has its own cache
+        """Only the ranks that have something to write open the file."""
+        has_writes = any(self.writes.values())
+        writers = MPI.Intracomm(self.comm.Split(has_writes))
+        error = self._write_among(writers, path) if has_writes else None
+        writers.Free()
 
-    def checksums(self, path: Path) -> tuple[int, list[int]]:
-        size = on_root(self.comm, lambda: path.stat().st_size)
-        slabs = np.array_split(np.arange(-(-size // SLAB_BYTES)), self.comm.size)[self.comm.rank]
-        shares = on_all(self.comm, lambda: [slab_checksum(path, int(s), size) for s in slabs])
-        return size, [crc32 for share in shares for crc32 in share]
+        def report() -> None:
+            if error:
+                raise OSError(f"cannot write {path}: {' '.join(str(error).split())}")
 
-    def append_footer(self, path: Path, provenance: Provenance, size: int, crc32: list) -> None:
+        on_all(self.comm, report)
+
+    def _write_indexes(self, path: Path, checks: list[Check]) -> int:
+        """For rank 0 alone. With their spares and the spare footer. Returns the file's size."""
+        self.indexes["checks"] = as_records(checks)
+        texts, spares, end = [], {}, self._spare_bytes
+        for name, index in self.indexes.items():
+            spares[name] = end = end - index.nbytes
+            texts += [(self.addresses[name], index.tobytes()), (end, index.tobytes())]
+        texts.append((0, seal(self._footer(self.addresses | spares)) + b"\n"))
+        _write_and_compare(path, texts)
+        return path.stat().st_size
+
+    def _read_back(self, path: Path, size: int, checks: list[Check]) -> list[int]:
+        """Returns each slab's checksum. One rank reads for each slab, if there are enough."""
+        comm, slabs = self.comm, range(-(-size // SLAB_BYTES))
+        readers = min(comm.size, len(slabs))
+
+        def share(items: Sequence, rank: int) -> Sequence:
+            return items[len(items) * rank // readers : len(items) * (rank + 1) // readers]
+
+        shares = None
+        if comm.rank == 0:
+            pieces = Segment(path, self._footer(self.addresses)).pieces()
+            paired = [(pieces[check.piece], check) for check in checks]
+            shares = [share(paired, rank) for rank in range(comm.size)]
+        mine: list[tuple[Piece, Check]] = comm.scatter(shares)
+        # The slabs first: their checksums must not vouch for what changes after it was compared.
+        own = share(slabs, comm.rank)
+        crc32 = on_all(comm, lambda: [slab_checksum(path, slab, size) for slab in own])
+
+        def compare() -> None:
+            if failing(path, mine):
+                raise lost_write(path)
+
+        on_all(comm, compare)
+        return [value for values in crc32 for value in values]
+
+    def _close(self, path: Path, size: int, crc32: list[int]) -> None:
         """For rank 0 alone."""
-        tables = {
-            table.name: Table(
-                *layout, [self.addresses[f"{table.name}/{c.name}"] for c in layout.columns]
-            )
-            for layout, table in self.tables.items()
-        }
-        pieces, marks = (
-            Index(self.addresses[name], index.nbytes, zlib.crc32(index.tobytes()))
-            for name, index in self.indexes.items()
-        )
-        text = seal(Footer(provenance, tables, pieces, marks, size, crc32))
-        with path.open("ab") as file:
-            file.write(text + b"%0*d" % (LENGTH_DIGITS, len(text)))
+        text = seal(structs.replace(self._footer(self.addresses), size=size, crc32=crc32))
+        _write_and_compare(path, [(size, text + b"%0*d" % (LENGTH_DIGITS, len(text)))])
 
 
-def write_aside(
-    comm: MPI.Intracomm, path: Path, provenance: Provenance, parts: list[Part], marks: list[Mark]
-) -> Path | None:
-    """Collective. Returns the file to publish as `path`, or None if no rank has anything."""
-    draft = Draft(comm, parts, marks)
-    if draft.is_empty:
-        return None
-
-    def reserve() -> Path:
-        draft.require_room(path.parent)
-        draft.create(temporary := aside(path), provenance)
-        return temporary
-
-    temporary = on_root(comm, reserve)
-    draft.write(temporary)
-    size, crc32 = draft.checksums(temporary)
-    on_root(comm, lambda: draft.append_footer(temporary, provenance, size, crc32))
-    return temporary
+def _write_and_compare(path: Path, texts: list[tuple[int, bytes]]) -> None:
+    """Each text has its address."""
+    try:
+        with path.open("r+b") as file:
+            for address, text in texts:
+                file.seek(address)
+                file.write(text)
+        sync(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    with path.open("rb") as file:
+        for address, text in texts:
+            file.seek(address)
+            if file.read(len(text)) != text:
+                raise lost_write(path)

@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gmm_mpi.spec import BadInput, ChainSpec, Model, Point, Start
+from gmm_mpi.model.rounding import default_precision
+from gmm_mpi.spec import BadInput, ChainSpec, Model, Point, Precision, Start
 from gmm_mpi.study import terms
 from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES, BadKey, Table, at
 from gmm_mpi.study.updates import build_update, require_ergodic
@@ -134,15 +135,20 @@ def models(keys: Table, shapes: list[tuple[int, ...]]) -> list[Model]:
         linear = terms.fields(keys["linear"], shapes)
     with at("quadratic"):
         quadratic = terms.fields(keys["quadratic"], shapes)
-        for field in quadratic:
-            terms.require_bounded(field, max(keys["sigma2"]))
+        choices = itertools.product(keys["sigma2"], linear, quadratic)
+        found = [Model(sigma2, boundary, h, r) for sigma2, h, r in choices]
     kinds = {entry["kind"] for entry in keys["linear"] + keys["quadratic"]}
     if "defect" in keys["measure"] and "defect" not in kinds:
         raise BadKey("there is no defect to measure", ("measure",))
     if "surface" in keys["measure"] and "open" not in boundary:
         raise BadKey("there is no open boundary, so no surface to measure", ("measure",))
-    choices = itertools.product(keys["sigma2"], linear, quadratic)
-    return [Model(sigma2, boundary, h, r) for sigma2, h, r in choices]
+    return found
+
+
+def precision_at(keys: Table, model: Model, shape: tuple[int, ...], v: float) -> Precision:
+    if keys["precision"] != "auto":
+        return keys["precision"]
+    return default_precision(model, shape, 1 + math.sqrt(model.sigma2) if v == CRITICAL else v)
 
 
 def scan_samplings(keys: Table) -> Iterator[Sampling]:
@@ -156,8 +162,9 @@ def scan_samplings(keys: Table) -> Iterator[Sampling]:
             with at("v"):
                 require_transition(model)
         for shape, v in itertools.product(shapes, coupling_values(keys["v"])):
+            precision = precision_at(keys, model, shape, v)
             yield Sampling(
-                Point(model, shape, v, step, keys["precision"], keys["measure_every"], measure),
+                Point(model, shape, v, step, precision, keys["measure_every"], measure),
                 seed=keys.get("seed"),
                 realizations=keys["realizations"] if model.is_random else 1,
                 thermalize=None if keys["thermalize"] == "auto" else keys["thermalize"],

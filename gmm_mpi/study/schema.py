@@ -232,7 +232,7 @@ SCAN_KEYS: dict[str, Rule] = {
     "snapshot_every": whole(0, MAX_STEPS),
     "block": whole(0, MAX_BLOCK),
     "start": choice(Literal["mixed", "cold", "hot"]),
-    "precision": choice(Precision),
+    "precision": choice(Literal["auto", Precision]),
     "seed": whole(0, 2**63 - 1),
     "linear": terms,
     "quadratic": terms,
@@ -250,7 +250,7 @@ DEFAULTS: Table = {
     "snapshot_every": 0,
     "block": 0,
     "start": "mixed",
-    "precision": "float32",
+    "precision": "auto",
     "linear": [],
     "quadratic": [],
 }

@@ -91,6 +91,22 @@ class Study:
     def is_critical(self) -> bool:
         return bool(self.searches)
 
+    def require_output(self) -> None:
+        """Raises BadInput if a run would end before it had stored what the study asks for."""
+        for s in self._samplings:
+            every, row = s.point.measure_every, s.point.measure_every * (s.block or 1)
+            if s.snapshot_every > s.steps:
+                what, cause = "snapshot", f"snapshot_every = {s.snapshot_every:,}"
+            elif row > s.steps and (s.block or not s.snapshot_every):
+                factors = {"measure_every": every, "block": s.block}
+                what, cause = "row", " × ".join(f"{k} = {n:,}" for k, n in factors.items() if n > 1)
+            else:
+                continue
+            raise BadInput(
+                f"steps = {s.steps:,} would store no {what} at shape {list(s.point.shape)}, "
+                f"since that takes {cause} steps: raise the one, or lower the other"
+            )
+
     def tasks(self, found: Iterable[Sampling] = ()) -> list[Task]:
         """Every chain whose v is given, and those of the points that a search has `found`."""
         found = list(found)

@@ -99,12 +99,3 @@ def fields(entries: list[Table], shapes: list[tuple[int, ...]]) -> list[tuple[Te
         terms if any(term.strength or term.kind == "defect" for term in terms) else ()
         for terms in itertools.product(*options)
     ]
-
-
-def require_bounded(quadratic: tuple[Term, ...], sigma2: float) -> None:
-    lowest = sum(term.lowest for term in quadratic)
-    if lowest <= -1 / sigma2:
-        raise BadInput(
-            f"these terms can take r down to {lowest:g}, which can leave the action unbounded: "
-            f"r must stay above −1/sigma2 = {-1 / sigma2:g}"
-        )

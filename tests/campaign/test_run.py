@@ -64,7 +64,7 @@ def test_the_store_holds_what_a_chain_stepped_by_hand_gives(tmp_path):
 
 def test_block_sums_are_carried_across_commits_and_growth(tmp_path):
     run(study(), tmp_path / "raw")
-    for steps in (30, 333, 500):
+    for steps in (75, 100, 333, 500):
         run(study(block=70, steps=steps), tmp_path / "blocks", checkpoint_every=0)
     for raw, blocks in zip(*(load(tmp_path / d).chains for d in ("raw", "blocks")), strict=True):
         expected = reduce(raw.spec.point, raw.series(stop=490), 70)

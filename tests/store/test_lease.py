@@ -23,7 +23,8 @@ def held(directory, shard=lease.WHOLE, machine=None, say=print):
     mine = Lease(directory, shard)
     mine.holder.machine = machine or mine.holder.machine
     try:
-        mine.acquire(say)
+        while not mine.acquire(say):
+            pass
         yield mine
     finally:
         mine.release()
@@ -56,7 +57,7 @@ def test_a_killed_job_on_this_machine_holds_nothing(tmp_path):
         os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)  # dead, but not yet reaped
         assert len(lease.read_leases(tmp_path)) == 1 and not live_holders(tmp_path)
         successor = Lease(tmp_path)
-        assert successor.try_acquire()
+        assert successor.acquire(print)
         successor.release()
 
 

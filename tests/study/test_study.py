@@ -161,11 +161,3 @@ def test_a_stored_study_opens_without_its_files(tmp_path):
     restored = Study.from_dict(json.loads(json.dumps(original.to_dict())))
     assert restored == original
     assert restored.tasks() == original.tasks()
-
-
-def test_an_array_that_changes_during_a_run_is_refused(tmp_path):
-    np.save(tmp_path / "h.npy", np.ones((8, 8)))
-    (term,) = study(linear={"kind": "file", "path": tmp_path / "h.npy"}).chain().point.model.linear
-    np.save(tmp_path / "h.npy", np.zeros((8, 8)))
-    with pytest.raises(BadInput, match="has changed"), arrays.open_array(term):
-        pass

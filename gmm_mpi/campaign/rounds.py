@@ -1,0 +1,49 @@
+"""The chains that a study calls for next, as a manifest lists them. Not collective."""
+
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from gmm_mpi.spec import Point
+from gmm_mpi.store import Store
+from gmm_mpi.store.catalog import Catalog
+from gmm_mpi.store.manifest import Entry, Manifest, Provenance
+from gmm_mpi.study import Study, Task
+
+
+def listing(tasks: Iterable[Task], provenance: Provenance, pilot: bool, final: bool) -> Manifest:
+    """In the order to run them: a chain at every point, smallest first, before a second at any."""
+    points: dict[Point, int] = {}
+    entries = []
+    for task in sorted(
+        tasks, key=lambda t: (t.chain.realization, t.chain.index, t.chain.point.sites)
+    ):
+        spec, effort = task.chain, (task.steps, task.thermalize, task.snapshot_every, task.block)
+        place = points.setdefault(spec.point, len(points))
+        identity = (spec.id, place, spec.seed, spec.realization, spec.index, spec.start)
+        entries.append(Entry(*identity, *effort, pilot))
+    return Manifest(provenance, list(points), entries, final)
+
+
+def with_earlier_chains(new: Manifest, old: Manifest, catalog: Catalog) -> Manifest:
+    """Pilots, and chains that this round does not run, stay listed for what they have done."""
+    listed = {entry.id for entry in new.chains}
+    points = {point: place for place, point in enumerate(new.points)}
+    earlier = []
+    for entry in old.chains:
+        if entry.id not in listed and (marks := catalog.marks(entry.id)):
+            place = points.setdefault(old.points[entry.point], len(points))
+            earlier.append(structs.replace(entry, point=place, steps=marks[0].steps))
+    return Manifest(new.provenance, list(points), new.chains + earlier, new.final)
+
+
+def next_round(study: Study, store: Store, observables: list[str]) -> Manifest:
+    """Pilots, while a search for v_c needs any, and then the whole study."""
+    if not study.is_critical:
+        provenance = Provenance(study.to_dict(), store.decisions, observables)
+        return listing(study.tasks(), provenance, pilot=False, final=True)
+    from gmm_mpi.campaign import critical
+
+    found = critical.next_round(study, store)
+    provenance = Provenance(study.to_dict(), found.decisions, observables)
+    return listing(found.tasks, provenance, found.pilot, found.final)

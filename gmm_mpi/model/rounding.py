@@ -1,0 +1,54 @@
+"""First-order bounds on the bias that rounding leaves at a point. docs/model.md derives them."""
+
+import math
+from typing import NamedTuple
+
+from gmm_mpi.spec import Model, Point, Precision, Term
+
+UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
+TOLERATED = 1e-3  # the default precision is float32 up to this bound
+FIRST_ORDER = 0.05  # beyond this the bounds do not hold, and a point yields no estimate
+
+
+class Rounding(NamedTuple):
+    coupling: float  # relative, of v and of the scale of φ
+    noise: float  # the variance added to φ at a site, as a share of its own
+    field: float  # absolute, of h
+    field_share: float  # relative, of h or else of the weight of a field of φ
+    action: float  # absolute, for each site
+
+    @property
+    def worst(self) -> float:
+        return max(self.coupling, self.noise, self.field_share)
+
+
+def least_mass(model: Model) -> float:
+    """1/σ² + r where it is least. Gaussian terms reach their cutoff on lone sites at most."""
+    room = 1 / model.sigma2 + sum(term.lowest for term in model.quadratic)
+    spread = sum(abs(term.strength) for term in model.quadratic if term.kind == "gaussian")
+    return room - min(3 * spread, 0.9 * room)
+
+
+def _size(term: Term) -> float:
+    ends = {"gaussian": (3,), "file": term.file_range}.get(term.kind, (1,))
+    return max(abs(term.strength * end) for end in ends)
+
+
+def rounding(point: Point) -> Rounding:
+    model, u = point.model, UNIT_ROUNDOFF[point.precision]
+    mass, links = least_mass(model), 2 * model.dim
+    diagonal = links + abs(mass - 1 / model.sigma2)
+    # The mass is what is left of 2A once the neighbours are taken off, but has all its rounding.
+    drift = 3 * u * (diagonal + 1 / model.sigma2) / mass
+    h = [size for size in map(_size, model.linear) if size]
+    mean = (point.v / model.sigma2 + sum(h)) / mass
+    largest = mean + 1 / math.sqrt(mass)
+    coupling, noise = 12 * u + drift, ((u + drift) * mean) ** 2 * mass
+    field = u * links * largest * bool(h)  # h is added to the sum of the neighbours
+    share = field * min(1 / min(h), point.sites * largest) if h else 0.0
+    action = noise / 2 + 4 * coupling + u * diagonal * largest**2 * bool(model.quadratic)
+    return Rounding(coupling, noise, field, share, action)
+
+
+def default_precision(model: Model, shape: tuple[int, ...], v: float) -> Precision:
+    return "float32" if rounding(Point(model, shape, v)).worst <= TOLERATED else "float64"
