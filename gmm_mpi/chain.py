@@ -138,16 +138,18 @@ class Chain:
     def _require_additive(self, name: str, observable: Observable) -> None:
         """Collective. What differs between a box and its two halves depends on the split."""
 
+        chain = self
+        if min(smallest_share(self.spec.point.shape, self.grid)) < 2:  # too thin, and so tiny
+            (chain := Chain(self.spec)).advance(2)
+
         def value_on(axis: int, start: int, stop: int) -> NDArray:
-            part = copy.copy(self)
-            part._box = (*self.box[:axis], slice(start, stop), *self.box[axis + 1 :])
+            part = copy.copy(chain)
+            part._box = (*chain.box[:axis], slice(start, stop), *chain.box[axis + 1 :])
             part._read_as = "float64"
             return np.array(observable(part), np.float64)
 
         for axis in self._block.split_axes:
-            if smallest_share(self.spec.point.shape, self.grid)[axis] < 2:
-                raise BadInput("with observables a rank needs two layers or more: use fewer ranks")
-            start, stop = self.box[axis].start, self.box[axis].stop
+            start, stop = chain.box[axis].start, chain.box[axis].stop
             middle = (start + stop) // 2
             whole, low, high = (
                 value_on(axis, *ends) for ends in ((start, stop), (start, middle), (middle, stop))

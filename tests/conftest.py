@@ -72,3 +72,19 @@ def gmm():
         return run_to_end([sys.executable, "-m", "gmm_mpi", *arguments], **options)
 
     return run
+
+
+@pytest.fixture
+def steps_taken(monkeypatch):
+    """Counts the steps of each chain, by its id."""
+    from gmm_mpi.campaign.job import Job  # starts MPI, which must first see the settings above
+
+    counts, advance = {}, Job.advance
+
+    def counting(self, most):
+        before = self.chain.step
+        advance(self, most)
+        counts[self.entry.id] = counts.get(self.entry.id, 0) + self.chain.step - before
+
+    monkeypatch.setattr(Job, "advance", counting)
+    return counts

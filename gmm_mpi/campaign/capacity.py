@@ -16,6 +16,7 @@ from gmm_mpi.store.segment import Mark
 from gmm_mpi.study import Sampling
 
 BLOCK_ROW_BYTES = 1000  # more than a raw row
+RECORD_BYTES = 1000  # of a chain in the indexes, their spares and study.json
 
 
 def cgroup_limits() -> Iterator[int]:
@@ -49,7 +50,7 @@ def chain_bytes(point: Point, steps: int, snapshot_every: int, block: int, check
     rows, row = steps // point.measure_every, row_bytes(point)
     series = math.ceil(rows / block) * (BLOCK_ROW_BYTES + row) if block else rows * row
     fields = checkpoints + (snapshot_every and steps // snapshot_every)
-    return series + fields * field_bytes(point)
+    return RECORD_BYTES + series + fields * field_bytes(point)
 
 
 def sampling_bytes(s: Sampling) -> int:

@@ -59,7 +59,7 @@ def run(
 
     Times are in seconds. `shard` = (i, n) runs the i-th of n parts, counted from 0. Each of
     `observables` takes the Chain and returns this rank's part of a sum, which becomes a column.
-    Bad input and failed writes raise on every rank. Any other failure aborts a job of many ranks.
+    Bad input raises on every rank. Any other failure aborts a job of many ranks.
     """
     began = time.monotonic()
     if comm is None:

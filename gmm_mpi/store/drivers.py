@@ -38,6 +38,10 @@ class ShieldedFile(io.FileIO):
             return 0
 
 
+def failed_write(path: Path, error: Exception) -> OSError:
+    return OSError(f"cannot write {path}: {' '.join(str(error).split())}")
+
+
 @contextmanager
 def opened_alone(path: Path, mode: str, **options: Any) -> Iterator[h5py.File]:
     """Not collective. `mode` is "w" or "r+"."""
@@ -54,10 +58,13 @@ def opened_alone(path: Path, mode: str, **options: Any) -> Iterator[h5py.File]:
 def opened_together(path: Path, comm: MPI.Intracomm) -> Iterator[h5py.File]:
     """Collective. After an exception the file stays open, since a lone rank would hang in close."""
     hints = MPI.Info.Create(HINTS)
-    file = h5py.File(path, "r+", driver="mpio", comm=comm, info=hints, **OPTIONS)
+    try:
+        file = h5py.File(path, "r+", driver="mpio", comm=comm, info=hints, **OPTIONS)
+        yield file
+        file.close()
+    except (OSError, RuntimeError) as error:
+        raise failed_write(path, error) from error
     hints.Free()
-    yield file
-    file.close()
 
 
 def write_hyperslab(

@@ -129,18 +129,21 @@ class Ledger:
         self._write(CHECKPOINT_FILE, checkpoints, [])
         self._write(SERIES_FILE, series, marks)
 
-    def _write(self, kind: str, parts: list[Part], marks: list[Mark]) -> None:
+    def _write(
+        self, kind: str, parts: list[Part], marks: list[Mark], may_fail: bool = False
+    ) -> None:
         draft = Draft(self.comm, self.provenance, parts, marks)
         if draft.is_empty:
             return
         path = self.directory / DATA / str(FileName(kind, self._writer, self._number))
         temporary = self.comm.bcast(aside(path))
         try:
-            draft.save(temporary)
+            draft.save(temporary, may_fail)
             on_root(self.comm, partial(self._publish, temporary, path))
-        except OSError:
-            if self.comm.rank == 0:
-                temporary.unlink(missing_ok=True)
+        except OSError as error:
+            if self.comm.rank == 0 or not is_raised_everywhere(error):
+                with suppress(OSError):
+                    temporary.unlink()
             raise
 
     def _publish(self, draft: Path, path: Path) -> None:
@@ -193,7 +196,7 @@ class Ledger:
             return False
         self._number += 1
         parts = self.comm.scatter(share_out(merge.pieces, self.comm.size))
-        self._write(merge.kind, parts, merge.marks)
+        self._write(merge.kind, parts, merge.marks, may_fail=True)
         return True
 
     def _delete(self, paths: list[Path]) -> None:

@@ -19,7 +19,13 @@ from msgspec import structs
 
 from gmm_mpi.store.checksums import Check, as_records, checksum_of, failing, slab_checksum
 from gmm_mpi.store.collective import attempt, on_all, on_root
-from gmm_mpi.store.drivers import OPTIONS, opened_alone, opened_together, write_hyperslab
+from gmm_mpi.store.drivers import (
+    OPTIONS,
+    failed_write,
+    opened_alone,
+    opened_together,
+    write_hyperslab,
+)
 from gmm_mpi.store.durable import FORMAT_VERSION, lost_write, seal, sync
 from gmm_mpi.store.manifest import Provenance
 from gmm_mpi.store.parts import Arrays, Layout, Part, TablePlan, concatenated, joined
@@ -75,10 +81,11 @@ class Draft:
         self.checks: list[Check] = []  # of what this rank has written
         self.addresses: dict[str, int] = {}  # of the datasets, on rank 0
 
-    def save(self, path: Path) -> None:
-        """A failure is raised on every rank."""
+    def save(self, path: Path, may_fail: bool) -> None:
+        """A failure is raised on every rank, except in a collective write, which the other ranks
+        then never leave. So where the job `may_fail` and go on, each rank writes independently."""
         on_root(self.comm, partial(self._create, path))
-        self.write(path)
+        self.write(path, may_fail)
         checks = [check for own in self.comm.gather(self.checks) or () for check in own]
         size = on_root(self.comm, partial(self._write_indexes, path, checks))
         crc32 = self._read_back(path, size, checks)
@@ -143,61 +150,56 @@ class Draft:
             return (offset, *(s.start for s in box)), {n: a[None] for n, a in arrays.items()}
         return (offset,), arrays
 
-    def _fill(self, file: h5py.File, rounds: list[int]) -> list[Exception]:
-        """Collective over the ranks that have `file` open. A rank that fails keeps in step."""
-        errors: list[Exception] = []
+    def _fill(self, file: h5py.File, together: MPI.Intracomm | None) -> None:
+        """Collective over `together`, if given."""
+        rounds = [len(writes) for writes in self.writes.values()]
+        if together:
+            rounds = list(map(max, zip(*together.allgather(rounds), strict=True)))
         for (layout, table), count in zip(self.tables.items(), rounds, strict=True):
             datasets = {c.name: file[f"{table.name}/{c.name}"] for c in layout.columns}
             writes = self.writes[layout]
             for turn in range(count):
-                loaded = error = None
-                if turn < len(writes) and not errors:
-                    loaded, error = attempt(partial(self._load, table, writes[turn]))
-                errors += [error] if error else []
-                start, arrays = loaded or ((), {})
+                start, arrays = self._load(table, writes[turn]) if turn < len(writes) else ((), {})
                 for name, dataset in datasets.items():
-                    try:
-                        write_hyperslab(dataset, start, arrays.get(name), self.is_parallel)
-                    except (OSError, RuntimeError) as failure:
-                        errors.append(failure)
-        return errors
+                    write_hyperslab(dataset, start, arrays.get(name), bool(together))
 
-    def _write_among(self, writers: MPI.Intracomm, path: Path) -> Exception | None:
-        """Collective over `writers`. Returns this rank's first error."""
-        rounds = [len(writes) for writes in self.writes.values()]
-        errors: list[Exception] = []
+    def _write_among(self, writers: MPI.Intracomm, path: Path, may_fail: bool) -> Exception | None:
+        """Collective over `writers`. Returns an error that left the ranks in step."""
 
         def write_alone() -> None:
             with opened_alone(path, "r+") as file:
-                errors.extend(self._fill(file, rounds))
+                self._fill(file, None)
 
-        if self.is_parallel:
-            rounds = list(map(max, zip(*writers.allgather(rounds), strict=True)))
-            with opened_together(path, writers) as file:
-                errors += self._fill(file, rounds)
-        else:
+        error = None
+        if not self.is_parallel:
             if writers.rank > 0:
                 writers.recv(source=writers.rank - 1)
-            errors += filter(None, [attempt(write_alone)[1]])
+            _, error = attempt(write_alone)
             if writers.rank + 1 < writers.size:
                 writers.send(None, writers.rank + 1)
+        else:
+            with opened_together(path, writers) as file:
+                if may_fail:
+                    _, error = attempt(partial(self._fill, file, None))
+                else:
+                    self._fill(file, writers)
         node = writers.Split_type(MPI.COMM_TYPE_SHARED)
         node.Barrier()
         if node.Get_rank() == 0:  # each node has one cache
-            errors += filter(None, [attempt(partial(sync, path))[1]])
+            error = error or attempt(partial(sync, path))[1]
         node.Free()
-        return errors[0] if errors else None
+        return error
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, may_fail: bool) -> None:
         """Only the ranks that have something to write open the file."""
         has_writes = any(self.writes.values())
         writers = MPI.Intracomm(self.comm.Split(has_writes))
-        error = self._write_among(writers, path) if has_writes else None
+        error = self._write_among(writers, path, may_fail) if has_writes else None
         writers.Free()
 
         def report() -> None:
             if error:
-                raise OSError(f"cannot write {path}: {' '.join(str(error).split())}")
+                raise failed_write(path, error)
 
         on_all(self.comm, report)
 

@@ -143,6 +143,22 @@ def test_a_mismatched_launcher_is_explained(gmm, study, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_plain_run_works_in_the_shell_of_srun(gmm, study, tmp_path):
+    shell = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1", "SLURM_TASK_PID": str(os.getpid())}
+    assert gmm("run", study, "-o", tmp_path, env=shell).returncode == 0
+
+
+def test_a_chain_with_observables_is_not_split_unasked(mpirun, tmp_path):
+    script = """if True:
+        import sys, gmm_mpi
+        study = gmm_mpi.Study(L=512, sigma2=0.2, v=0.84, chains=1, steps=3, thermalize=20)
+        gmm_mpi.run(study, sys.argv[1], observables={"rows": lambda c: len(c.read()[0]) ** 2})
+    """
+    result = mpirun(2, "-c", script, tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert load(tmp_path).chains[0].series(["rows"])["rows"].tolist() == [512**2] * 3
+
+
 def test_a_live_run_shows_its_time_left_and_keeps_a_second_out(gmm, study, tmp_path):
     line = ["run", study, "-o", tmp_path, "--set", "steps=1e11", "--set", "measure_every=1e7"]
     line += ["--set", "snapshot_every=0"]

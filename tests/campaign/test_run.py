@@ -29,20 +29,6 @@ def state(directory):
     return {p: (p.stat().st_mtime_ns, p.is_file() and p.read_bytes()) for p in directory.rglob("*")}
 
 
-@pytest.fixture
-def steps_taken(monkeypatch):
-    """Counts the steps of each chain, by its id."""
-    counts, advance = {}, job.Job.advance
-
-    def counting(self, most):
-        before = self.chain.step
-        advance(self, most)
-        counts[self.entry.id] = counts.get(self.entry.id, 0) + self.chain.step - before
-
-    monkeypatch.setattr(job.Job, "advance", counting)
-    return counts
-
-
 def test_the_store_holds_what_a_chain_stepped_by_hand_gives(tmp_path):
     observables = {"corner": lambda chain: chain.read()[0][0, :2]}
     keys = {"measure_every": 3, "snapshot_every": 200, "measure": ["correlator"]}
@@ -138,6 +124,10 @@ def test_an_incompatible_study_is_refused_with_nothing_touched(tmp_path, monkeyp
     [
         ({"L": 2**20}, {}, "does not fit on 1 rank"),
         ({"steps": 10**13}, {}, "not enough disk space"),
+        ({"block": 501}, {}, "no row .* block = 501"),
+        ({"measure_every": 501}, {}, "no row .* measure_every = 501"),
+        ({"block": 30, "measure_every": 20}, {}, "measure_every = 20 × block = 30"),
+        ({"snapshot_every": 501}, {}, "no snapshot"),
         ({}, {"ranks_per_chain": 2}, "does not divide"),
         ({}, {"ranks_per_chain": 0}, "does not divide"),
         ({}, {"shard": (2, 2)}, "count from 0"),
@@ -151,6 +141,45 @@ def test_what_cannot_run_is_refused_before_anything_is_written(tmp_path, keys, o
     with pytest.raises(BadInput, match=reason):
         run(study(**keys), tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_overwritten_disorder_file_is_refused_however_long_ago(tmp_path, monkeypatch):
+    np.save(path := tmp_path / "h.npy", np.ones((8, 8)))
+    run(study(L=8, linear={"kind": "file", "path": path}), out := tmp_path / "out")
+    np.save(path, np.zeros((8, 8)))
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    before, grown = state(out / "data"), Study.from_dict(load(out).study | {"steps": 600})
+    for attempt in (lambda: run(grown, out), lambda: Chain(grown.chain())):
+        with pytest.raises(BadInput, match="h.npy has changed"):
+            attempt()
+    assert state(out / "data") == before and load(out).complete
+    path.unlink()
+    assert run(Study.from_dict(load(out).study), out).complete  # nothing is left that needs it
+
+
+def test_the_work_done_adds_up_to_the_work_planned(tmp_path, monkeypatch):
+    """Else the time left is far off for short chains, whose setting up is most of their cost."""
+    shares, commit = [], sampling.Sampler._commit
+
+    def recording(self, large_too):
+        shares.append(self.worker.work_done / self._work_left)
+        commit(self, large_too)
+
+    monkeypatch.setattr(sampling.Sampler, "_commit", recording)
+    run(study(chains=50, steps=10), tmp_path)
+    assert shares == [pytest.approx(1)]
+
+
+@pytest.mark.parametrize("reason", ["time", "signal"])
+def test_the_wait_for_a_dead_jobs_lease_can_be_stopped(tmp_path, monkeypatch, reason):
+    (tmp_path / "leases").mkdir()
+    holder = {"host": "node7", "pid": 1, "machine": "another", "birth": None, "shard": [0, 1]}
+    (lease := tmp_path / "leases/dead.json").write_text(json.dumps(holder))
+    if reason == "signal":
+        monkeypatch.setattr(time, "sleep", lambda _: os.kill(os.getpid(), signal.SIGUSR1))
+    outcome = run(study(), tmp_path, walltime=1 if reason == "time" else None)
+    assert (outcome.complete, outcome.reason) == (False, reason) and lease.exists()
 
 
 def test_a_seed_is_drawn_once_and_recorded(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -38,9 +39,17 @@ def test_golden_checksums_pin_the_sampler_version():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
-@pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma")])
-def test_older_processors_give_the_same_bits(cpu, features):
-    older = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""},
+        {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
+        {"NUMBA_ENABLE_AVX": "0"},
+    ],
+    ids=["sse2", "avx2", "avx-disabled"],
+)
+def test_older_processors_give_the_same_bits(settings):
+    older = os.environ | settings
     output = subprocess.check_output([sys.executable, "-c", GOLDEN_SCRIPT], env=older, text=True)
     assert output.split() == GOLDEN[SAMPLER_VERSION]
 
@@ -55,6 +64,18 @@ def test_the_field_and_the_step_are_the_whole_state():
         first.advance(4)
         second.sample(4)
         assert first.checksum() == second.checksum()
+
+
+def test_an_interrupt_leaves_the_field_and_the_step_together():
+    chain, calm = Chain(spec((64, 64))), Chain(spec((64, 64)))
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        while True:
+            chain.advance(5000)
+    signal.signal(signal.SIGALRM, previous)
+    calm.advance(chain.step)
+    assert chain.checksum() == calm.checksum()
 
 
 def test_the_checksum_sees_each_site():
@@ -146,6 +167,14 @@ def test_measuring_does_not_change_the_chain():
         (lambda chain: Chain(chain.spec, grid=(2, 1)), "does not split"),
         (lambda chain: Chain(chain.spec, observables={"phi": len}), "built-in"),
         (lambda chain: Chain(spec((2**16, 2**16))), "use more"),
+        (lambda chain: chain.shifted(2), "no axis 2"),
+        (lambda chain: replace(chain.spec.point, shape=(8, 7)), "2 even extents"),
+        (lambda chain: replace(chain.spec.point, shape=(8, 8, 8)), "2 even extents"),
+        (lambda chain: replace(chain.spec.point, v=np.nan), "finite v"),
+        (lambda chain: replace(chain.spec.point, precision="float16"), "not one of"),
+        (lambda chain: replace(chain.spec.point.model, sigma2=0), "positive"),
+        (lambda chain: replace(chain.spec, start="warm"), "not one of"),
+        (lambda chain: spec((8, 8), r=(Term("constant", -5.0),)), "unbounded"),
     ],
 )
 def test_misuse_is_named_and_leaves_the_field(misuse, message):

@@ -87,7 +87,6 @@ def test_sites_past_two_to_the_32():
     run_steps(
         machine,
         program_of(small.point.update),
-        0,
         1,
         Record(0, 1, nothing, plan_probes(small.point, block), nothing),
     )

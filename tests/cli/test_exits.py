@@ -3,6 +3,9 @@ import sys
 
 import pytest
 
+from tests.conftest import ROOT, run_to_end
+
+STORED = ROOT / "tests/fixtures/format1"
 FAIL = """
 import sys
 from mpi4py import MPI
@@ -40,6 +43,21 @@ def test_a_failure_on_any_ranks_ends_the_job_with_one_message(mpirun, ranks):
     result = mpirun(3, "-c", FAIL.format(ranks=ranks), timeout=60)
     assert result.returncode != 0
     assert result.stderr.count("the cause") == 1
+
+
+@pytest.mark.parametrize("variable", ["SLURM_PROCID", "PMI_RANK", "OMPI_COMM_WORLD_RANK"])
+def test_any_task_of_a_farm_does_its_work_and_reports_its_errors(gmm, tmp_path, variable):
+    assert gmm("export", STORED, env={variable: "1"}).stdout.startswith("shape,")
+    failed = gmm("analyze", tmp_path, env={variable: "1"})
+    assert failed.returncode == 2 and "not an output directory" in failed.stderr
+
+
+@pytest.mark.parametrize(("form", "count"), [("csv", 1), ("$FORM", 2)])
+def test_mpirun_does_each_command_line_once(launcher, form, count):
+    choice = "FORM=csv; [ $PMI_RANK$OMPI_COMM_WORLD_RANK = 1 ] && FORM=json"
+    line = f"{choice}; exec {sys.executable} -m gmm_mpi export '{STORED}' --format {form}"
+    output = run_to_end([launcher, "-n", 3, "sh", "-c", line]).stdout
+    assert output.count("shape,v,") + output.count("[\n {") == count
 
 
 def test_help_is_printed_once(mpirun):

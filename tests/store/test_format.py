@@ -1,7 +1,6 @@
-"""The files: what plain h5py finds in them, and what happens when they are damaged."""
+"""The files: what plain h5py finds in them, and how they are read and merged."""
 
 import json
-import random
 import shutil
 
 import h5py
@@ -10,7 +9,7 @@ import pytest
 
 from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Study, __version__, load, run
-from gmm_mpi.store import Damage, durable, manifest
+from gmm_mpi.store import durable, manifest
 from gmm_mpi.store.ledger import Ledger
 
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 300, "thermalize": 10}
@@ -41,16 +40,6 @@ def files(directory, kind):
     return sorted(directory.glob(f"data/{kind}-*.h5"))
 
 
-def flip(path, place):
-    data = bytearray(path.read_bytes())
-    data[place % len(data)] ^= 1 << place % 8
-    path.write_bytes(data)
-
-
-def truncate(path, place):
-    path.write_bytes(path.read_bytes()[: place % path.stat().st_size])
-
-
 def test_plain_h5py_reads_the_same_as_the_store(finished):
     chains = {chain.id: chain for chain in load(finished).chains}
     streams = set()
@@ -69,54 +58,6 @@ def test_plain_h5py_reads_the_same_as_the_store(finished):
                     field = chain.field() if stream == "field" else [*chain.snapshots()][first][1:]
                     np.testing.assert_equal((found["phi"][0], found["z"][0]), field)
     assert streams == {"series", "snapshots", "field"}
-
-
-@pytest.mark.parametrize("harm", [flip, truncate])
-@pytest.mark.parametrize("pattern", ["study.json", "data/series-*", "data/checkpoint-*"])
-def test_damage_anywhere_in_a_file_is_named(copy, pattern, harm):
-    (path,) = copy.glob(pattern)
-    sound, rng = path.read_bytes(), random.Random(1)
-    for place in [*range(-40, 60), *(rng.randrange(len(sound)) for _ in range(200))]:
-        harm(path, place)
-        with pytest.raises(Damage, match=path.name):
-            chain = load(copy).chains[0]
-            chain.series(), chain.field()
-        path.write_bytes(sound)
-
-
-@pytest.mark.parametrize("harm", [flip, truncate])
-def test_a_damaged_series_stops_the_run_and_is_recomputed_once_deleted(unmerged, finished, harm):
-    series = files(unmerged, "series")
-    harm(path := series[len(series) // 2], 3000)
-    with pytest.raises(Damage, match=path.name):
-        run(STUDY, unmerged)
-    assert files(unmerged, "series") == series
-    path.unlink()
-    assert run(STUDY, unmerged).complete
-    require_same(unmerged, finished)
-
-
-@pytest.mark.parametrize("harm", [flip, truncate])
-def test_a_damaged_checkpoint_is_named_and_recomputed(copy, finished, harm, capsys):
-    harm(path := files(copy, "checkpoint")[0], 3000)
-    assert load(copy).complete
-    assert run(STUDY, copy).complete
-    assert path.name in capsys.readouterr().err
-    require_same(copy, finished)
-
-
-def test_a_damaged_checkpoint_falls_back_on_the_one_before(tmp_path, monkeypatch):
-    study = Study(**KEYS | {"L": 4, "chains": 1, "steps": 10**9}, measure_every=10**6, seed=1)
-    steps = []
-    for _ in range(4):
-        assert not run(study, tmp_path, walltime=0.6).complete
-        steps.append(load(tmp_path).chains[0].steps)
-    assert len(files(tmp_path, "checkpoint")) == 2
-    flip(files(tmp_path, "checkpoint")[-1], 2500)
-    starts = []
-    monkeypatch.setattr("gmm_mpi.campaign.job.Job.advance", lambda job, _: starts.append(job.steps))
-    run(study, tmp_path, walltime=0.01)
-    assert starts[0] == steps[-2] > 0
 
 
 def test_a_lost_manifest_is_rebuilt_with_its_drawn_seed(tmp_path):

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -78,3 +79,27 @@ def test_a_job_notices_that_it_has_lost_its_lease(tmp_path, monkeypatch):
         mine.path.unlink()
         with pytest.raises(OSError, match="lost its lease"):
             mine.require_held()
+
+
+@pytest.mark.parametrize("machine", [None, "another"])
+def test_a_copy_of_a_running_directory_is_free(tmp_path, machine):
+    with held(tmp_path / "first", machine=machine):
+        copy = shutil.copytree(
+            tmp_path / "first",
+            tmp_path / "copy",
+            ignore=lambda _, names: [n for n in names if n.endswith(".tmp")],
+        )
+        (link := tmp_path / "link").symlink_to("first")
+        assert not live_holders(copy) and live_holders(link)
+        with held(copy):
+            assert len(lease.read_leases(copy)) == 1
+
+
+def test_a_suspended_shard_loses_its_lease_to_a_rival_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT", 60)
+    with held(tmp_path, (0, 2), machine="another") as suspended:
+        os.utime(suspended.path, (0, 0))
+        with held(tmp_path, (1, 2)):
+            suspended.require_held()
+        with held(tmp_path, (0, 2)), pytest.raises(OSError, match="lost its lease"):
+            suspended.require_held()

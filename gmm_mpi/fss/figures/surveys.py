@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -78,15 +77,13 @@ def phase_diagram(results: Sequence[ModelResult]) -> Figure | None:
     for result in results:
         v_c, model = result.estimates["v_c"], result.model
         if not v_c.reason:
-            lines[replace(model, sigma2=0.0)].append((model.sigma2, v_c.value, v_c.error))
+            lines[describe(model, sigma2=False)].append((model.sigma2, v_c.value, v_c.error))
     if max(map(len, lines.values()), default=0) < 2:
         return None
     figure, (ax,) = canvas.panels()
-    for i, (model, rows) in enumerate(lines.items()):
+    for i, (label, rows) in enumerate(lines.items()):
         sigma2, values, errors = np.transpose(sorted(rows))
-        canvas.points(
-            ax, sigma2, values, errors, i, label=describe(model, sigma2=False), linestyle="-"
-        )
+        canvas.points(ax, sigma2, values, errors, i, label=label, linestyle="-")
     grid = np.linspace(0, ax.get_xlim()[1], 200)
     ax.plot(grid, np.sqrt(grid), color="k", lw=0.7, ls=":", label="$v^2 = σ^2$")
     ax.text(0.05, 0.9, "ordered", transform=ax.transAxes)
