@@ -21,8 +21,15 @@ if [[ $jobs != --submitted ]]; then
     exit
 fi
 
-trap 'exit 75' TERM # on scancel, let the ranks commit
-"${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:4}"
+# scancel and preemption send TERM to this shell, and not to mpirun. Let the ranks commit, and
+# leave the rest to the next job. Open MPI's daemons get TERM too, and must outlive it.
+trap 'trap "" TERM; kill -USR1 $(jobs -p) 2>/dev/null; wait; exit 75' TERM
+if env --block-signal=TERM true 2>/dev/null; then
+    export PRTE_MCA_prte_launch_agent="env --block-signal=TERM ${PRTE_MCA_prte_launch_agent:-prted}"
+fi
+
+"${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:4}" &
+wait $!
 status=$?
 # After a time limit, a signal or a failed node, the next job goes on. Bad input would stop it too.
 ((status == 0 || status == 2)) || exit "$status"

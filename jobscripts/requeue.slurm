@@ -16,16 +16,24 @@ requeue() {
     exit
 }
 
-# On scancel, let the ranks commit, and do not requeue.
-trap 'exit 75' TERM
+# scancel and preemption send TERM to this shell, and not to mpirun. Let the ranks commit, and
+# do not requeue. Open MPI's daemons get TERM too, and must outlive it.
+trap 'trap "" TERM; kill -USR1 $(jobs -p) 2>/dev/null; wait; exit 75' TERM
+if env --block-signal=TERM true 2>/dev/null; then
+    export PRTE_MCA_prte_launch_agent="env --block-signal=TERM ${PRTE_MCA_prte_launch_agent:-prted}"
+fi
 
 # `run` asks Slurm when the job ends, commits ahead of that, and exits with 75.
-"${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:3}"
+"${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:3}" &
+wait $!
 status=$?
 ((status != 75)) || requeue
 ((status == 0)) || exit "$status"
 
 # If sampling ended just before the limit, the analysis gets a fresh one.
-left=$(($(date -d "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%e)" +%s) - $(date +%s)))
-((left > 900 || left > SECONDS)) || requeue
+left=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%L)
+if [[ $left =~ ^\ *(0?0:)?([0-9]{1,2}):([0-9]{2})\ *$ ]]; then
+    left=$((10#${BASH_REMATCH[2]} * 60 + 10#${BASH_REMATCH[3]}))
+    ((left > 900 || left > SECONDS)) || requeue
+fi
 python -m gmm_mpi analyze "$directory"
