@@ -31,6 +31,8 @@ fi
 "${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:4}" &
 wait $!
 status=$?
+# Open MPI's mpirun exits with 0 when it loses a node.
+((status)) || [[ $(python -m gmm_mpi status "$directory" --json) != *'"complete": false'* ]] || status=1
 # After a time limit, a signal or a failed node, the next job goes on. Bad input would stop it too.
 ((status == 0 || status == 2)) || exit "$status"
 if ((status == 0)); then python -m gmm_mpi analyze "$directory" || status=$?; fi

@@ -32,5 +32,7 @@ wait $! || exit
 "${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" --checkpoint-every 1800 "${@:3}" &
 wait $!
 status=$?
+# Open MPI's mpirun exits with 0 when it loses a node.
+((status)) || [[ $(python -m gmm_mpi status "$directory" --json) != *'"complete": false'* ]] || status=1
 ((status == 75 && ${SLURM_RESTART_COUNT:-0} < 200)) || exit "$status"
 scontrol requeue "$SLURM_JOB_ID"

@@ -27,6 +27,8 @@ fi
 "${launcher[@]}" python -m gmm_mpi run "$study" -o "$directory" "${@:3}" &
 wait $!
 status=$?
+# Open MPI's mpirun exits with 0 when it loses a node.
+((status)) || [[ $(python -m gmm_mpi status "$directory" --json) != *'"complete": false'* ]] || status=1
 ((status != 75)) || requeue
 ((status == 0)) || exit "$status"
 

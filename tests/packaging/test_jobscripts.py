@@ -10,6 +10,7 @@ STAND_IN = """#!/bin/sh
 echo "${0##*/} $*" >> log
 case "${0##*/} $*" in
 mpirun*" run "*) exit "$STATUS" ;;
+python*" status "*) echo "{\\"complete\\": ${COMPLETE:-true}}" ;;
 squeue*) printf "$LEFT" ;;
 sbatch*) echo "$(wc -l < log);cluster" ;;
 esac
@@ -68,6 +69,13 @@ def commands(folder, script, *arguments, status=0, **variables):
 )
 def test_what_follows_a_run(tmp_path, script, status, last):
     assert commands(tmp_path, *script.split(), status=status)[-1].startswith(last)
+
+
+@pytest.mark.parametrize(
+    "script", ["requeue.slurm", "large.slurm", "chain.slurm --submitted", "resubmit.pbs"]
+)
+def test_a_launcher_that_reports_success_on_an_unfinished_study_is_not_believed(tmp_path, script):
+    assert " status out" in commands(tmp_path, *script.split(), COMPLETE="false")[-1]
 
 
 def test_each_job_of_a_chain_waits_for_the_one_before(tmp_path):
