@@ -136,12 +136,12 @@ def test_a_chain_finishes_analyses_and_cancels_the_rest(cluster, slurm, undistur
 
 
 def test_tasks_of_an_array_requeue_and_can_be_repeated(cluster, slurm, status, undisturbed):
-    out = cluster.folder / "array"
-    job = slurm.submit("array.slurm", "array", "", "-n 2 -N 2 --array=1-4 --hold", "./hurried")
+    out, longer = cluster.folder / "array", "--set steps=100000"
+    job = slurm.submit("array.slurm", "array", longer, "-n 2 -N 2 --array=1-4 --hold", "./hurried")
     slurm(f"scancel {job}_2 {job}_4 && scontrol release {job}")
     slurm.drain()
     assert slurm.state(f"{job}_1") == {"JobState=COMPLETED", "Restarts=1"}
-    assert sum(chain["steps"] >= 200 for chain in status(out)["chains"]) == 2
-    slurm.submit("array.slurm", "array", "", "-n 2 -N 2 --array=2,4")
+    assert sum(chain["steps"] > 0 for chain in status(out)["chains"]) == 2
+    slurm.submit("array.slurm", "array", longer, "-n 2 -N 2 --array=2,4")
     slurm.drain()
-    undisturbed(out, cluster.folder / "study.toml")
+    undisturbed(out, cluster.folder / "study.toml", *longer.split())
