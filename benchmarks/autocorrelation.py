@@ -12,8 +12,8 @@ import numpy as np
 
 from gmm_mpi import Chain, Study
 from gmm_mpi.bench.timing import NEAR_CRITICAL, SIGMA2, build_baseline, study_keys
-from gmm_mpi.fss.autocorrelation import autocorrelation
 from gmm_mpi.fss.notation import with_error
+from gmm_mpi.fss.statistics.autocorrelation import autocorrelation
 
 STEPS = {
     "default": {16: 400_000, 32: 400_000, 64: 200_000, 128: 200_000, 256: 100_000, 512: 60_000},

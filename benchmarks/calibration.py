@@ -12,12 +12,14 @@ from collections import defaultdict
 import numpy as np
 
 import gmm_mpi
-from gmm_mpi.fss import blocksums, jackknife
-from gmm_mpi.fss.averages import PointAverages
-from gmm_mpi.fss.diagnostics import Diagnostics
-from gmm_mpi.fss.models import analyze_points
-from gmm_mpi.fss.settings import Settings
-from gmm_mpi.spec import Model, Point
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.scaling.models import analyze_points
+from gmm_mpi.fss.statistics.averages import PointAverages
+from gmm_mpi.fss.statistics.diagnostics import Diagnostics
+from gmm_mpi.model.action import Model
+from gmm_mpi.spec import Point
+from gmm_mpi.store import blocksums
+from gmm_mpi.study.settings import Settings
 
 NAMES = ("v_c", "gamma_over_nu", "beta_over_nu", "one_over_nu", "binder_star")
 MODEL = Model(0.2, ("periodic", "periodic"))

@@ -21,11 +21,11 @@ from scipy.sparse.csgraph import connected_components
 
 from gmm_mpi import Chain, Study
 from gmm_mpi.bench.scaling import draw_scaling
-from gmm_mpi.bench.timing import UPDATES, chain_timer, race, study_keys
-from gmm_mpi.chain import compile_kernels
-from gmm_mpi.lattice.grid import choose_grid, largest_share
-from gmm_mpi.lattice.link import rest_until_all_arrive
-from gmm_mpi.lattice.tree import family, rounds
+from gmm_mpi.bench.timing import STEPS, chain_timer, race, study_keys
+from gmm_mpi.cpu.grid import choose_grid, largest_share
+from gmm_mpi.cpu.split.link import rest_until_all_arrive
+from gmm_mpi.cpu.split.tree import family, rounds
+from gmm_mpi.sampling.chain import compile_kernels
 
 RANKS = (1, 4, 16, 64, 256, 1024, 4096)
 LATTICES = {
@@ -111,7 +111,7 @@ def predicted_seconds(shape, ranks, update, face_cost, latency, bandwidth):
 
 def predict(dim, face_costs):
     for kind, extent in zip(("strong", "weak"), LATTICES[dim], strict=True):
-        for update in UPDATES:
+        for update in STEPS:
             rates = []
             for ranks in RANKS:
                 shape = (2 * round(extent * ranks ** ((kind == "weak") / dim) / 2),) * dim
@@ -131,7 +131,7 @@ def predict(dim, face_costs):
 def main(figure=None):
     compile_kernels([Study(**study_keys((8, 8))).chain().point], world)
     latency, bandwidth = exchange_seconds(8), 2**20 / exchange_seconds(2**20, 200)
-    face_costs = {update: face_site_seconds(update) for update in UPDATES}
+    face_costs = {update: face_site_seconds(update) for update in STEPS}
     if world.rank == 0:
         print(f"Measured here: {1e6 * latency:.2f} µs an exchange, {bandwidth / 1e9:.0f} GB/s")
         print(

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.schedule import Work, checkpoint_interval, make_schedule, tolerated_idleness
-from gmm_mpi.lattice.cost import seconds_per_step
-from gmm_mpi.spec import ChainSpec, Model, Point
+from gmm_mpi.cpu.estimates import seconds_per_step
+from gmm_mpi.model.action import Model
+from gmm_mpi.spec import ChainSpec, Point
 
 CHECKPOINT_EVERY = 300.0
 COMMIT_SECONDS = {64: 0.5, 4096: 3.0}  # assumed
@@ -51,7 +52,7 @@ def point_of(size):
 @cache
 def measured_factor(size):
     """A real step's time over the cost model's."""
-    from gmm_mpi.chain import Chain
+    from gmm_mpi.sampling.chain import Chain
 
     chain = Chain(ChainSpec(point := point_of(min(size, 1024)), seed=1))
     chain.advance(20)

@@ -8,7 +8,7 @@ The bias is that of M² at the first measurement, in units of its standard devia
 import numpy as np
 
 from gmm_mpi import Chain, Study
-from gmm_mpi.campaign.thermalization import Thermalizer
+from gmm_mpi.sampling.thermalization import Thermalizer
 
 DEFAULT, LOCAL = ["heatbath", "cluster"], ["heatbath"]
 # L, the step, and the number of chains.

@@ -7,13 +7,13 @@ import numpy as np
 from mpi4py import MPI
 
 from gmm_mpi import Chain, Study
-from gmm_mpi.bench.timing import UPDATES, study_keys
-from gmm_mpi.chain import compile_kernels
-from gmm_mpi.lattice.link import rest_until_all_arrive
-from gmm_mpi.lattice.tree import rounds
+from gmm_mpi.bench.timing import STEPS, study_keys
+from gmm_mpi.cpu.split.link import rest_until_all_arrive
+from gmm_mpi.cpu.split.tree import rounds
+from gmm_mpi.sampling.chain import compile_kernels
 
 SHAPES = ((2048, 2048), (128, 128, 128))
-STEPS = 10
+COUNTED = 10
 
 
 def sent(chain, steps):
@@ -26,7 +26,7 @@ def count(comm, shape, update):
     chain = Chain(Study(**study_keys(shape, update)).chain(), comm)
     chain.advance(30 if update == "default" else 0)
     # Each call begins with one exchange of its own, which is no part of a step.
-    per_step = comm.gather((sent(chain, STEPS) - sent(chain, 0)) / STEPS)
+    per_step = comm.gather((sent(chain, COUNTED) - sent(chain, 0)) / COUNTED)
     if comm.rank == 0:
         (messages, size), (most_messages, most) = (
             np.mean(per_step, axis=0),
@@ -52,7 +52,7 @@ def main(world):
         print("| lattice | step | grid | messages | at most | kB | at most | joining rounds |")
         print("|---|---|---|--:|--:|--:|--:|--:|")
     for shape in SHAPES:
-        for update in UPDATES:
+        for update in STEPS:
             for ranks in (2**power for power in range(2, world.size.bit_length())):
                 group = world.Split(world.rank < ranks)
                 if world.rank < ranks:

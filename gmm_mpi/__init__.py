@@ -7,12 +7,12 @@ __version__ = "0.2.0"
 
 # Imported on first use: analysis needs no MPI, and sampling no SciPy.
 _HOMES = {
-    "BadInput": "gmm_mpi.spec",
-    "Chain": "gmm_mpi.chain",
+    "BadInput": "gmm_mpi.errors",
+    "Chain": "gmm_mpi.sampling.chain",
     "Study": "gmm_mpi.study",
     "analyze": "gmm_mpi.fss",
     "load": "gmm_mpi.campaign.recovery",
-    "run": "gmm_mpi.campaign",
+    "run": "gmm_mpi.campaign.runner",
 }
 __all__ = list(_HOMES)
 

@@ -17,11 +17,11 @@ import numpy as np
 from mpi4py import MPI
 
 from gmm_mpi import __version__
-from gmm_mpi.campaign import run
 from gmm_mpi.campaign.recovery import load
-from gmm_mpi.chain import Chain, compile_kernels
-from gmm_mpi.store.collective import on_all, on_root
-from gmm_mpi.store.durable import publish, sync
+from gmm_mpi.campaign.runner import run
+from gmm_mpi.collective import Comm, on_all, on_root
+from gmm_mpi.sampling.chain import Chain, compile_kernels
+from gmm_mpi.store.durable import publish, write_and_compare
 from gmm_mpi.study import Study
 
 # Every update, boundary and field, on lattices small enough to sum exactly.
@@ -44,12 +44,12 @@ class Unsound(OSError):
     """A check failed."""
 
 
-def require(comm: MPI.Intracomm, holds: bool, fault: str) -> None:
+def require(comm: Comm, holds: bool, fault: str) -> None:
     if failed := [rank for rank, ok in enumerate(comm.allgather(holds)) if not ok]:
         raise Unsound(f"{fault} (on {len(failed)} of {comm.size} ranks, first on {failed[0]})")
 
 
-def check_mpi(comm: MPI.Intracomm) -> str:
+def check_mpi(comm: Comm) -> str:
     library = " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
     software = (library, __version__, platform.python_version(), version("numba"))
     require(comm, software == comm.bcast(software), "the software differs from rank 0's")
@@ -65,13 +65,12 @@ def check_mpi(comm: MPI.Intracomm) -> str:
     return f"{library}; ranks: {comm.size}, nodes: {nodes}; a 4 KB halo in {latency * 1e6:.0f} µs"
 
 
-def check_files(comm: MPI.Intracomm, folder: Path) -> str:
+def check_files(comm: Comm, folder: Path) -> str:
     require(comm, folder.is_dir(), f"{folder.parent} is not on a shared file system")
 
     def write() -> None:
         draft = folder / f"{comm.rank}.draft"
-        draft.write_text(str(comm.rank))
-        sync(draft)
+        write_and_compare(draft, [(0, b"%d" % comm.rank)])
         publish(draft, draft.with_suffix(".txt"))
 
     on_all(comm, write)
@@ -82,7 +81,7 @@ def check_files(comm: MPI.Intracomm, folder: Path) -> str:
     return f"{folder.parent} is shared and writable; {free / 1e9:.0f} GB free"
 
 
-def check_kernels(comm: MPI.Intracomm) -> str:
+def check_kernels(comm: Comm) -> str:
     compile_kernels([CLEAN.chain().point], comm)
     chain = Chain(Study(L=50, sigma2=0.2, v=0.84).chain())
     chain.advance(20)
@@ -91,7 +90,7 @@ def check_kernels(comm: MPI.Intracomm) -> str:
     return "every rank's processor gives the same field, bit for bit"
 
 
-def check_store(comm: MPI.Intracomm, folder: Path) -> str:
+def check_store(comm: Comm, folder: Path) -> str:
     """Splits one lattice over all ranks, commits, resumes, and compares with one rank."""
     shape = (4 * comm.size + 2, 64)  # uneven shares, on any number of ranks
     keys = {"shape": shape, "sigma2": 0.2, "v": 0.84, "chains": 1, "thermalize": 0, "seed": 1}
@@ -113,7 +112,7 @@ def check_store(comm: MPI.Intracomm, folder: Path) -> str:
     return f"{h5py.version.hdf5_version}, {driver}; a split, resumed chain equals one rank's"
 
 
-def exact_deviations(comm: MPI.Intracomm, study: Study) -> tuple[np.ndarray, np.ndarray]:
+def exact_deviations(comm: Comm, study: Study) -> tuple[np.ndarray, np.ndarray]:
     """Sampled less exact moments, and their errors from the scatter of independent chains."""
     point = study.chain().point
     means = np.zeros((EXACT_CHAINS, 4))
@@ -136,7 +135,7 @@ def exact_deviations(comm: MPI.Intracomm, study: Study) -> tuple[np.ndarray, np.
     return means.mean(axis=0) - on_root(comm, exact_means), errors
 
 
-def check_physics(comm: MPI.Intracomm) -> str:
+def check_physics(comm: Comm) -> str:
     deviations, errors = np.hstack([exact_deviations(comm, study) for study in (CLEAN, MIXED)])
     worst = np.max(np.abs(deviations) / errors)
     require(comm, worst < MOST_ERRORS, f"a moment lies {worst:.1f} errors from its exact value")
@@ -145,7 +144,7 @@ def check_physics(comm: MPI.Intracomm) -> str:
     )
 
 
-def run_checks(comm: MPI.Intracomm, directory: str | os.PathLike[str]) -> Iterator[tuple[str, str]]:
+def run_checks(comm: Comm, directory: str | os.PathLike[str]) -> Iterator[tuple[str, str]]:
     """Yields each check's name and finding. Its files, in `directory`, are removed afterwards."""
     yield "MPI", check_mpi(comm)
     parent = Path(directory).absolute()

@@ -77,14 +77,16 @@ def gmm():
 @pytest.fixture
 def steps_taken(monkeypatch):
     """Counts the steps of each chain, by its id."""
-    from gmm_mpi.campaign.job import Job  # starts MPI, which must first see the settings above
+    from gmm_mpi.campaign.running_chain import (
+        RunningChain,
+    )  # starts MPI, which must first see the settings above
 
-    counts, advance = {}, Job.advance
+    counts, advance = {}, RunningChain.advance
 
     def counting(self, most):
         before = self.chain.step
         advance(self, most)
         counts[self.entry.id] = counts.get(self.entry.id, 0) + self.chain.step - before
 
-    monkeypatch.setattr(Job, "advance", counting)
+    monkeypatch.setattr(RunningChain, "advance", counting)
     return counts

@@ -5,18 +5,16 @@ import tempfile
 from pathlib import Path
 
 from llvmlite.binding import get_host_cpu_name
-from mpi4py import MPI
 
 from gmm_mpi import __version__
 from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows
-from gmm_mpi.bench.speed import speed_rows
-from gmm_mpi.bench.timing import build_baseline, study_keys
-from gmm_mpi.chain import compile_kernels
-from gmm_mpi.lattice.link import rest_until_all_arrive
-from gmm_mpi.store.collective import on_root
+from gmm_mpi.bench.timing import SHAPES, build_baseline, speed_rows, study_keys
+from gmm_mpi.collective import Comm, on_root
+from gmm_mpi.cpu.split.link import rest_until_all_arrive
+from gmm_mpi.sampling.chain import compile_kernels
 from gmm_mpi.study import Study
 
-Shape = tuple[int, ...]
+SCALING_EXTENT = {2: 1024, 3: 128, 4: 32}
 
 
 def _line(row: Row) -> str:
@@ -30,14 +28,11 @@ def _line(row: Row) -> str:
 
 
 def run_bench(
-    comm: MPI.Intracomm,
-    shapes: tuple[Shape, ...],
-    split: Shape,
-    baseline: Path | None,
-    seconds: float,
-    output: Path,
+    comm: Comm, output: Path, dim: int, extent: int | None, seconds: float, baseline: Path | None
 ) -> None:
     """Collective. Ranks that are not being timed sleep."""
+    split = (SCALING_EXTENT[dim] if extent is None else extent,) * dim
+    shapes = SHAPES if extent is None else (split,)
     compile_kernels([Study(**study_keys(shape)).chain().point for shape in (*shapes, split)], comm)
     on_root(comm, lambda: output.mkdir(parents=True, exist_ok=True))
     rows, head = [], f"{'shape':>14} {'step':>9} {'ns':>9}"

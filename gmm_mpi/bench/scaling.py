@@ -7,9 +7,10 @@ from typing import Any
 
 from mpi4py import MPI
 
-from gmm_mpi.bench.timing import UPDATES, chain_timer, race, study_keys
-from gmm_mpi.lattice.grid import can_split
-from gmm_mpi.lattice.link import rest_until_all_arrive
+from gmm_mpi.bench.timing import STEPS, chain_timer, race, study_keys
+from gmm_mpi.collective import Comm
+from gmm_mpi.cpu.grid import can_split
+from gmm_mpi.cpu.split.link import rest_until_all_arrive
 
 Row = dict[str, Any]
 
@@ -23,7 +24,7 @@ def _grown(shape: tuple[int, ...], ranks: int) -> tuple[int, ...]:
     return tuple(2 * round(extent * ranks ** (1 / len(shape)) / 2) for extent in shape)
 
 
-def scaling_rows(comm: MPI.Intracomm, shape: tuple[int, ...], seconds: float) -> Iterator[Row]:
+def scaling_rows(comm: Comm, shape: tuple[int, ...], seconds: float) -> Iterator[Row]:
     """Collective; rank 0 gets the rows. The speed-up is in sites per second, over one rank's."""
     alone: dict[str, float] = {}
     for kind in ("strong", "weak"):
@@ -32,19 +33,13 @@ def scaling_rows(comm: MPI.Intracomm, shape: tuple[int, ...], seconds: float) ->
             group = comm.Split(comm.rank < ranks)
             if comm.rank < ranks and can_split(lattice, ranks):
                 assert isinstance(group, MPI.Intracomm)
-                timers = {name: chain_timer(study_keys(lattice, name), group) for name in UPDATES}
+                timers = {name: chain_timer(study_keys(lattice, name), group) for name in STEPS}
                 for update, step in race(timers, seconds).items():
                     per_site = 1e9 * step / math.prod(lattice)
                     speedup = alone.setdefault(update, per_site) / per_site
+                    case = {"scaling": kind, "ranks": ranks, "shape": lattice, "update": update}
                     if comm.rank == 0:
-                        yield {
-                            "scaling": kind,
-                            "ranks": ranks,
-                            "shape": lattice,
-                            "update": update,
-                            "ns": per_site,
-                            "speedup": speedup,
-                        }
+                        yield case | {"ns": per_site, "speedup": speedup}
             rest_until_all_arrive(comm)
             group.Free()
 
@@ -58,7 +53,7 @@ def draw_scaling(rows: list[Row], path: Path, title: str = "Measured") -> None:
     counts = sorted({row["ranks"] for row in rows})
     strong.plot(counts, counts, ":", color="grey", label="ideal")
     weak.axhline(1, linestyle=":", color="grey")
-    for update, marker in zip(UPDATES, "os", strict=True):
+    for update, marker in zip(STEPS, "os", strict=True):
         for axes, kind in ((strong, "strong"), (weak, "weak")):
             own = [row for row in rows if (row["scaling"], row["update"]) == (kind, update)]
             values = [row["speedup"] / (row["ranks"] if kind == "weak" else 1) for row in own]

@@ -1,23 +1,24 @@
 """Timing chains, and the C baseline beside them."""
 
+import math
 import os
 import shlex
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gmm_mpi.chain import Chain
-from gmm_mpi.spec import BadInput
+from gmm_mpi.boxes import Shape
+from gmm_mpi.collective import Comm
+from gmm_mpi.errors import BadInput
+from gmm_mpi.sampling.chain import Chain
 from gmm_mpi.study import Study
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 SIGMA2 = 0.2
 NEAR_CRITICAL = {2: 0.8411, 3: 0.6607, 4: 0.594}
-UPDATES = {"heatbath": ["heatbath"], "default": ["heatbath", "cluster"]}
+STEPS = {"heatbath": ["heatbath"], "default": ["heatbath", "cluster"]}
+SHAPES = ((64, 64), (512, 512), (1024, 1024), (4096, 4096), (64, 64, 64), (16, 16, 16, 16))
 REPEATS = 5
 # Takes a number of steps, and returns the seconds that they took.
 Timer = Callable[[int], float]
@@ -25,12 +26,10 @@ Timer = Callable[[int], float]
 
 def study_keys(shape: tuple[int, ...], update: str = "default", **keys: Any) -> dict[str, Any]:
     model = {"shape": [list(shape)], "sigma2": SIGMA2, "v": NEAR_CRITICAL[len(shape)]}
-    return model | {"update": UPDATES[update], "start": "cold", "seed": 1} | keys
+    return model | {"update": STEPS[update], "start": "cold", "seed": 1} | keys
 
 
-def chain_timer(
-    keys: Mapping[str, Any], comm: "Intracomm | None" = None, measures: bool = False
-) -> Timer:
+def chain_timer(keys: Mapping[str, Any], comm: Comm | None = None, measures: bool = False) -> Timer:
     """Collective, and so is the timer, which reports the slowest rank."""
     chain = Chain(Study(**keys).chain(), comm)
     # Clusters cost what they do in equilibrium only once the start is forgotten.
@@ -48,16 +47,8 @@ def chain_timer(
 def build_baseline(source: Path, folder: Path) -> Path:
     program = folder / "baseline"
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    command = [
-        *compiler,
-        "-O3",
-        "-march=native",
-        "-ffast-math",
-        str(source.absolute()),
-        "-lm",
-        "-o",
-        str(program),
-    ]
+    flags = ["-O3", "-march=native", "-ffast-math"]
+    command = [*compiler, *flags, str(source.absolute()), "-lm", "-o", str(program)]
     built = subprocess.run(command, capture_output=True, text=True)
     if built.returncode:
         raise BadInput(f"cannot compile {source}: {built.stderr.strip()}")
@@ -87,3 +78,18 @@ def race(timers: Mapping[str, Timer], seconds: float) -> dict[str, float]:
         steps[name] = max(1, round(count * seconds / REPEATS / taken))
     turns = [{name: timers[name](n) / n for name, n in steps.items()} for _ in range(REPEATS)]
     return {name: min(turn[name] for turn in turns) for name in timers}
+
+
+def speed_rows(
+    shapes: tuple[Shape, ...], baseline: Path | None, seconds: float
+) -> Iterator[dict[str, Any]]:
+    """Nanoseconds per site and step: alone, measuring at every step, and of the C baseline."""
+    for shape in shapes:
+        for update in STEPS:
+            keys = study_keys(shape, update)
+            timers = {"ns": chain_timer(keys), "measuring_ns": chain_timer(keys, measures=True)}
+            if baseline:
+                timers["baseline_ns"] = baseline_timer(baseline, shape, update)
+            times = race(timers, seconds)
+            per_site = {name: 1e9 * value / math.prod(shape) for name, value in times.items()}
+            yield {"shape": shape, "update": update, **per_site}

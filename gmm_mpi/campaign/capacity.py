@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from gmm_mpi.campaign.costs import gigabytes
-from gmm_mpi.columns import standard_names
-from gmm_mpi.spec import BadInput, Point
+from gmm_mpi.errors import BadInput
+from gmm_mpi.sampling.walls import column_widths
+from gmm_mpi.spec import Point
 from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import Mark
 from gmm_mpi.study import Sampling
@@ -36,10 +37,7 @@ def node_memory() -> int:
 
 @cache
 def row_bytes(point: Point) -> int:
-    """Exact for the standard columns, and about right for the extras."""
-    widths = {"action": 1, "correlator": sum(point.shape) // 2, "profile": 2 * sum(point.shape)}
-    extras = sum(widths.get(extra, max(point.shape) // 2 + 3) for extra in point.measure)
-    return 8 * (len(standard_names(point)) + extras)
+    return 8 * sum(column_widths(point).values())
 
 
 def field_bytes(point: Point) -> int:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from gmm_mpi.campaign.schedule import Option, Work
-from gmm_mpi.campaign.thermalization import expected_steps
-from gmm_mpi.lattice.cost import bytes_per_rank, seconds_per_step
-from gmm_mpi.lattice.grid import MAX_SITES_PER_RANK, can_split, choose_grid, largest_share
-from gmm_mpi.spec import BadInput, Point
+from gmm_mpi.cpu.estimates import bytes_per_rank, seconds_per_step
+from gmm_mpi.cpu.grid import MAX_SITES_PER_RANK, can_split, choose_grid, largest_share
+from gmm_mpi.errors import BadInput
+from gmm_mpi.sampling.thermalization import expected_steps
+from gmm_mpi.spec import Point
 from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import Mark
 
@@ -24,13 +25,15 @@ def kind_of(point: Point) -> Hashable:
     return point.shape, point.update, point.precision, point.measure_every, point.measure, terms
 
 
-def steps_in_all(entry: Entry, mark: Mark | None) -> int:
+def steps_left(entry: Entry, mark: Mark | None) -> int:
     """Thermalisation included, and guessed where it is not yet known."""
-    if mark and mark.thermalization >= 0:
-        return mark.thermalization + entry.steps
-    if entry.thermalize is not None:
-        return entry.thermalize + entry.steps
-    return expected_steps(mark.step if mark else 0) + entry.steps
+    step = mark.step if mark else 0
+    known = mark.thermalization if mark and mark.thermalization >= 0 else entry.thermalize
+    return (expected_steps(step) if known is None else known) + entry.steps - step
+
+
+def work_of(steps: float, options: tuple[Option, ...], begun: bool = False) -> Work:
+    return Work(steps + SETUP_SECONDS / options[0].seconds_per_step, options, begun)
 
 
 def candidate_widths(ranks: int) -> list[int]:
@@ -105,13 +108,5 @@ class Costs:
     ) -> list[Work]:
         """What is left of each chain after its mark."""
         options = {place: self.options(points[place]) for place in {e.point for e in entries}}
-        return [
-            Work(
-                steps_in_all(entry, mark)
-                - (mark.step if mark else 0)
-                + SETUP_SECONDS / options[entry.point][0].seconds_per_step,
-                options[entry.point],
-                begun=mark is not None,
-            )
-            for entry, mark in zip(entries, marks, strict=True)
-        ]
+        pairs = zip(entries, marks, strict=True)
+        return [work_of(steps_left(e, mark), options[e.point], bool(mark)) for e, mark in pairs]

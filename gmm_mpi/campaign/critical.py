@@ -7,7 +7,6 @@ changes by about 1 over the range that one chain can be reweighted through. That
 rung's width. Only the integers Σz are read, so every rank count makes the same choices.
 """
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -15,19 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from gmm_mpi.boxes import shape_text
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import RANDOM_KINDS, Boundary, Model, Term
 from gmm_mpi.model.ising import mean_field_bound
 from gmm_mpi.model.rounding import default_precision
-from gmm_mpi.spec import (
-    RANDOM_KINDS,
-    BadInput,
-    Boundary,
-    ChainSpec,
-    Model,
-    Point,
-    Term,
-    digest,
-    shape_text,
-)
+from gmm_mpi.spec import ChainSpec, Point, digest, model_form
+from gmm_mpi.store.reader import Store
 from gmm_mpi.study import Sampling, Study, Task
 from gmm_mpi.study.schema import MAX_CHAINS
 
@@ -46,21 +39,13 @@ MOST_COUPLINGS = 6
 
 
 @dataclass(frozen=True)
-class Round:
-    tasks: list[Task]
-    pilot: bool
-    decisions: dict[str, Any]
-    final: bool
-
-
-@dataclass(frozen=True)
-class Estimate:
+class Location:
     v: float
     width: float
 
-    def on_volume(self, factor: float) -> "Estimate":
+    def on_volume(self, factor: float) -> "Location":
         """On `factor` times as many sites. 1/ν is close to d/2 in every dimension."""
-        return Estimate(self.v, self.width / math.sqrt(factor))
+        return Location(self.v, self.width / math.sqrt(factor))
 
 
 def rounded(v: float, width: float) -> float:
@@ -81,15 +66,15 @@ def bulk(model: Model) -> Model:
     return Model(model.sigma2, periodic * model.dim, kept(model.linear), kept(model.quadratic))
 
 
-def first_guess(model: Model) -> Estimate:
+def first_guess(model: Model) -> Location:
     """Just above the mean-field bound, in which a constant r rescales σ² and v."""
     r = sum(term.strength for term in model.quadratic if term.kind not in RANDOM_KINDS)
     scale = 1 + r * model.sigma2
     bound = scale * mean_field_bound(model.dim, model.sigma2 / scale)
-    return Estimate(1.2 * bound, 0.2 * bound / model.dim)
+    return Location(1.2 * bound, 0.2 * bound / model.dim)
 
 
-def refine(offsets: Mapping[float, float]) -> Estimate | list[float]:
+def refine(offsets: Mapping[float, float]) -> Location | list[float]:
     """From y − y* at the couplings tried: the crossing, or else which couplings to try next."""
     tried = sorted(offsets)
     span = tried[-1] - tried[0]
@@ -98,7 +83,7 @@ def refine(offsets: Mapping[float, float]) -> Estimate | list[float]:
     if near and min(ys) < 0 < max(ys) and max(ys) - min(ys) > LINEAR_RANGE / 2:
         slope, intercept = np.polyfit(np.subtract(near, near[0]), ys, 1)
         if slope > 0:
-            return Estimate(float(near[0] - intercept / slope), float(1 / slope))
+            return Location(float(near[0] - intercept / slope), float(1 / slope))
     # Close in from the nearest couplings that lie clearly below and above.
     high = min((v for v in tried if offsets[v] > LINEAR_RANGE / 4), default=tried[-1] + 2 * span)
     below = (v for v in tried if v < high and offsets[v] < -LINEAR_RANGE / 4)
@@ -138,7 +123,7 @@ class Search:
         binder = 1 - len(z2) * math.fsum(z2 * z2) / (3 * max(math.fsum(z2), 1) ** 2)
         return order(binder) - order(CRITICAL_BINDER[self.model.dim])
 
-    def locate(self, size: int, guess: Estimate) -> Estimate | None:
+    def locate(self, size: int, guess: Location) -> Location | None:
         """Replays a rung's finished pilots. None means that it now waits for more."""
         offsets: dict[float, float] = {}
         couplings = [guess.v - guess.width, guess.v + guess.width]
@@ -151,15 +136,15 @@ class Search:
                 return None
             offsets |= {v: self.offset(probe) for v, probe in probes.items()}
             outcome = refine(offsets)
-            if isinstance(outcome, Estimate):
-                return Estimate(*(rounded(x, outcome.width) for x in (outcome.v, outcome.width)))
+            if isinstance(outcome, Location):
+                return Location(*(rounded(x, outcome.width) for x in (outcome.v, outcome.width)))
             couplings = outcome
         raise BadInput(
             f"pilots at sigma2 = {self.model.sigma2:g}, L = {size} found no transition between "
             f'v = {min(offsets):g} and {max(offsets):g}; give values of v in place of "critical"'
         )
 
-    def rung(self, size: int) -> Estimate | None:
+    def rung(self, size: int) -> Location | None:
         rungs = self.record.setdefault("rungs", {})
         if str(size) not in rungs:
             below = self.rung(size // 2) if size > FIRST_RUNG else None
@@ -169,7 +154,7 @@ class Search:
             if not (found := self.locate(size, guess)):
                 return None
             rungs[str(size)] = asdict(found)
-        return Estimate(**rungs[str(size)])
+        return Location(**rungs[str(size)])
 
     def couplings(self, shape: tuple[int, ...]) -> list[float]:
         """Where to sample a shape, or nothing while pilots are outstanding.
@@ -192,20 +177,19 @@ class Search:
         return chosen[name]
 
 
-def next_round(study: Study, store: Any) -> Round:
-    """The pilots to run next or, once none are needed, the whole study. One rank calls this."""
-    decisions = copy.deepcopy(store.decisions)
+def search(
+    study: Study, store: Store, decisions: dict[str, Any]
+) -> tuple[list[Task], list[Sampling]]:
+    """The pilots to run next, and the points found so far. It adds to `decisions`."""
     stored = {chain.id: chain for chain in store.chains}
     searches: dict[str, Search] = {}
     found: list[Sampling] = []
     for sampling in study.searches:
         model, seed = bulk(sampling.point.model), sampling.chain().seed
-        key = digest([asdict(model), seed])
+        key = digest([model_form(model), seed])
         if key not in searches:
             record = decisions.setdefault(key, {"dim": model.dim, "sigma2": model.sigma2})
             searches[key] = Search(model, seed, record, stored)
         for v in searches[key].couplings(sampling.point.shape):
             found.append(replace(sampling, point=replace(sampling.point, v=v)))
-    if pilots := [task for search in searches.values() for task in search.waiting]:
-        return Round(pilots, pilot=True, decisions=decisions, final=False)
-    return Round(study.tasks(found), pilot=False, decisions=decisions, final=True)
+    return [task for search in searches.values() for task in search.waiting], found

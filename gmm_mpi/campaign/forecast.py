@@ -3,13 +3,13 @@
 import os
 from collections import Counter, defaultdict
 
+from gmm_mpi.boxes import shape_text
 from gmm_mpi.campaign.capacity import node_memory, sampling_bytes
-from gmm_mpi.campaign.costs import SETUP_SECONDS, Costs, gigabytes
-from gmm_mpi.campaign.progress import clock, table
+from gmm_mpi.campaign.costs import Costs, gigabytes, work_of
+from gmm_mpi.campaign.progress import aligned, clock
 from gmm_mpi.campaign.schedule import Work, least_seconds, make_schedule
-from gmm_mpi.campaign.thermalization import TYPICAL_STEPS, is_local
-from gmm_mpi.lattice.cost import bytes_per_rank
-from gmm_mpi.spec import shape_text
+from gmm_mpi.cpu.estimates import bytes_per_rank
+from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
 from gmm_mpi.study import Sampling, Study
 
 # A search for v_c samples about this many couplings at each size, after this many pilot steps.
@@ -18,12 +18,11 @@ SEARCH_COUPLINGS, SEARCH_STEPS = 2, 10_000
 BASE_BYTES = 400e6
 
 
-def work_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
-    options = costs.estimated(sampling.point)
+def chains_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
     thermalize = TYPICAL_STEPS if sampling.thermalize is None else sampling.thermalize
     chains = sampling.chains * sampling.realizations * (SEARCH_COUPLINGS if searching else 1)
     steps = thermalize + sampling.steps + searching * SEARCH_STEPS / chains
-    return [Work(steps + SETUP_SECONDS / options[0].seconds_per_step, options)] * chains
+    return [work_of(steps, costs.estimated(sampling.point))] * chains
 
 
 def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None) -> str:
@@ -35,7 +34,7 @@ def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: floa
     disk: Counter = Counter()
     for searching, samplings in enumerate((study.samplings, study.searches)):
         for sampling in samplings:
-            work += (chains := work_of(sampling, costs, bool(searching)))
+            work += (chains := chains_of(sampling, costs, bool(searching)))
             owners += [sampling] * len(chains)
             disk[sampling.point.shape] += sampling_bytes(sampling) * SEARCH_COUPLINGS**searching
     groups = make_schedule(work, ranks).groups
@@ -44,32 +43,30 @@ def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: floa
     for place, sampling in enumerate(owners):
         places[sampling.point.shape].append(place)
 
-    rows = [("shape", "chains", "ranks per chain", "memory per rank", "disk", "core-hours")]
+    rows: list[tuple[str, ...]] = [
+        ("shape", "chains", "ranks per chain", "memory per rank", "disk", "core-hours")
+    ]
     for shape, own in sorted(places.items()):
         layouts = {(id(owners[p]), width_of.get(p, work[p].options[0].ranks)): p for p in own}
         widths = [width for _, width in layouts]
         field = max(bytes_per_rank(owners[p].point, width) for (_, width), p in layouts.items())
-        rows.append(
-            (
-                shape_text(shape),
-                f"{len(own):,}",
-                " to ".join(map(str, sorted({min(widths), max(widths)}))),
-                gigabytes(BASE_BYTES + field),
-                gigabytes(disk[shape]),
-                f"{sum(work[p].core_seconds for p in own) / 3600:.3g}",
-            )
-        )
+        spread = " to ".join(map(str, sorted({min(widths), max(widths)})))
+        sizes = map(gigabytes, (BASE_BYTES + field, disk[shape]))
+        hours = sum(work[p].core_seconds for p in own) / 3600
+        rows.append((shape_text(shape), f"{len(own):,}", spread, *sizes, f"{hours:.3g}"))
     used = sum(len(group.ranks) for group in groups)
     core_hours = sum(w.core_seconds for w in work) / 3600
     lines = [
-        table(rows),
+        aligned(rows),
         f"In all: {core_hours:.3g} core-hours, {gigabytes(disk.total())} of disk, and about "
         f"{clock(least_seconds(work, ranks))} on {ranks:,} rank(s) in {len(groups):,} group(s).",
         "Times are estimates for a recent core; `bench` measures this machine's.",
     ]
     if used < ranks:
         lines.append(f"Only {used:,} rank(s) have work: ask for fewer, or for more chains.")
-    if any(s.thermalize is None and is_local(s.point) for s in study.samplings + study.searches):
+    if any(
+        s.thermalize is None and not s.point.has_clusters for s in study.samplings + study.searches
+    ):
         lines.append(
             'Without "cluster" in update, thermalising near v_c takes about 5 L^2.17 steps more.'
         )

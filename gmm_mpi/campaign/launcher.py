@@ -1,12 +1,9 @@
 """What started this process. A launcher's variables are inherited, so they alone do not say."""
 
 import os
-from typing import TYPE_CHECKING
 
-from gmm_mpi.spec import BadInput
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from gmm_mpi.collective import Comm
+from gmm_mpi.errors import BadInput
 
 MPIRUN_VARIABLES = ("OMPI_COMM_WORLD_RANK", "MPI_LOCALRANKID")  # srun sets neither
 # In this order: an mpirun inside a Slurm job inherits the variables of the srun beneath it.
@@ -61,15 +58,16 @@ def is_repeated(arguments: list[str]) -> bool:
     return repeated
 
 
-def check_launcher(world: "Intracomm") -> None:
-    """Not collective. Raises BadInput if N processes were started, and each thinks it is alone."""
-    name, started = _first_number(SIZE_VARIABLES)
-    if world.size == 1 and started > 1 and not _is_in_shell_of_srun():
-        from mpi4py import MPI
+def checked_world() -> Comm:
+    """Starts MPI. Raises BadInput if N processes were started, and each thinks it is alone."""
+    from mpi4py import MPI
 
+    name, started = _first_number(SIZE_VARIABLES)
+    if MPI.COMM_WORLD.size == 1 and started > 1 and not _is_in_shell_of_srun():
         raise WrongLauncher(
             f"the launcher started {started} processes ({name}={started}), but MPI sees {started} "
             "jobs of one rank each: the launcher does not match the MPI library, which is "
             f"{MPI.get_vendor()[0]}. Use the mpirun that came with it, or srun with --mpi=pmi2 "
             f"for MPICH and --mpi=pmix for Open MPI. If separate jobs are meant, unset {name}."
         )
+    return MPI.COMM_WORLD

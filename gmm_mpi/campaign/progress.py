@@ -14,7 +14,7 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(min(seconds, 1e13))))
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
 

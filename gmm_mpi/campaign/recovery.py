@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from gmm_mpi.campaign.rounds import next_round
-from gmm_mpi.spec import BadInput
+from gmm_mpi.errors import BadInput
 from gmm_mpi.store import Damage, Store
 from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName
 from gmm_mpi.store.manifest import NAME, Manifest, Provenance, read_manifest

@@ -1,9 +1,11 @@
 """The chains that a study calls for next, as a manifest lists them. Not collective."""
 
+import copy
 from collections.abc import Iterable
 
 from msgspec import structs
 
+from gmm_mpi.campaign.critical import search
 from gmm_mpi.spec import Point
 from gmm_mpi.store import Store
 from gmm_mpi.store.catalog import Catalog
@@ -11,7 +13,7 @@ from gmm_mpi.store.manifest import Entry, Manifest, Provenance
 from gmm_mpi.study import Study, Task
 
 
-def listing(tasks: Iterable[Task], provenance: Provenance, pilot: bool, final: bool) -> Manifest:
+def listing(tasks: Iterable[Task], provenance: Provenance, pilot: bool) -> Manifest:
     """In the order to run them: a chain at every point, smallest first, before a second at any."""
     points: dict[Point, int] = {}
     entries = []
@@ -22,7 +24,7 @@ def listing(tasks: Iterable[Task], provenance: Provenance, pilot: bool, final: b
         place = points.setdefault(spec.point, len(points))
         identity = (spec.id, place, spec.seed, spec.realization, spec.index, spec.start)
         entries.append(Entry(*identity, *effort, pilot))
-    return Manifest(provenance, list(points), entries, final)
+    return Manifest(provenance, list(points), entries, final=not pilot)
 
 
 def with_earlier_chains(new: Manifest, old: Manifest, catalog: Catalog) -> Manifest:
@@ -39,11 +41,6 @@ def with_earlier_chains(new: Manifest, old: Manifest, catalog: Catalog) -> Manif
 
 def next_round(study: Study, store: Store, observables: list[str]) -> Manifest:
     """Pilots, while a search for v_c needs any, and then the whole study."""
-    if not study.is_critical:
-        provenance = Provenance(study.to_dict(), store.decisions, observables)
-        return listing(study.tasks(), provenance, pilot=False, final=True)
-    from gmm_mpi.campaign import critical
-
-    found = critical.next_round(study, store)
-    provenance = Provenance(study.to_dict(), found.decisions, observables)
-    return listing(found.tasks, provenance, found.pilot, found.final)
+    provenance = Provenance(study.to_dict(), copy.deepcopy(store.decisions), observables)
+    pilots, found = search(study, store, provenance.decisions)
+    return listing(pilots or study.tasks(found), provenance, pilot=bool(pilots))

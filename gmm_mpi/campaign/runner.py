@@ -10,24 +10,24 @@ from pathlib import Path
 
 from mpi4py import MPI
 
-from gmm_mpi.campaign.admission import admit
 from gmm_mpi.campaign.capacity import bytes_left, node_memory, require_disk, sampling_bytes
+from gmm_mpi.campaign.compatibility import admit
 from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.failure import aborting_on_failure
-from gmm_mpi.campaign.launcher import check_launcher
+from gmm_mpi.campaign.launcher import checked_world
 from gmm_mpi.campaign.progress import Progress, clock
 from gmm_mpi.campaign.recovery import load
 from gmm_mpi.campaign.rounds import next_round, with_earlier_chains
-from gmm_mpi.campaign.sampling import Sampler, unfinished
+from gmm_mpi.campaign.sampler import Sampler, unfinished
 from gmm_mpi.campaign.stopping import Deadline, catching_signals, slurm_seconds_left, was_signalled
-from gmm_mpi.chain import Observable
-from gmm_mpi.columns import standard_names
+from gmm_mpi.collective import Comm, on_root
+from gmm_mpi.errors import BadInput
 from gmm_mpi.model.arrays import require_unchanged
-from gmm_mpi.spec import BadInput
+from gmm_mpi.sampling.chain import Observable
+from gmm_mpi.sampling.walls import check_observables
 from gmm_mpi.store import Store
-from gmm_mpi.store.collective import on_root
+from gmm_mpi.store.directory import OutputDirectory
 from gmm_mpi.store.lease import WHOLE, Shard
-from gmm_mpi.store.ledger import Ledger
 from gmm_mpi.store.manifest import Entry, Manifest, Provenance, write_manifest
 from gmm_mpi.study import Study
 
@@ -47,7 +47,7 @@ def run(
     study: Study,
     directory: str | os.PathLike[str],
     *,
-    comm: MPI.Intracomm | None = None,
+    comm: Comm | None = None,
     ranks_per_chain: int | None = None,
     walltime: float | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
@@ -62,8 +62,7 @@ def run(
     Bad input raises on every rank. Any other failure aborts a job of many ranks.
     """
     began = time.monotonic()
-    if comm is None:
-        check_launcher(comm := MPI.COMM_WORLD)
+    comm = comm or checked_world()
     path, shard, observables = Path(directory), shard or WHOLE, dict(observables or {})
     progress = Progress(silent=comm.rank > 0, quiet=quiet)
     with catching_signals(), aborting_on_failure(comm), closing(progress):
@@ -76,9 +75,9 @@ def run(
         costs = on_root(world, lambda: fitted(study, Costs(*placing)))
         if observables and world.size > 1 and not ranks_per_chain:
             progress.say("With observables, give ranks_per_chain to have chains split for speed.")
-        with closing(Ledger(world, path, shard, progress.warn)) as ledger:
+        with closing(OutputDirectory(world, path, shard, progress.warn)) as output:
             sampler = Sampler(
-                world, ledger, costs, progress, deadline, checkpoint_every, observables
+                world, output, costs, progress, deadline, checkpoint_every, observables
             )
             reason = Campaign(study, sampler).run()
         sampler.close()
@@ -104,15 +103,11 @@ def check_options(
         raise BadInput(f"--checkpoint-every must be 0 or more seconds, not {every}")
     if not 0 <= shard[0] < shard[1]:
         raise BadInput("--shard {}/{}: shards count from 0, so I/N needs 0 <= I < N".format(*shard))
-    taken = {name for s in study.samplings + study.searches for name in standard_names(s.point)}
-    for name, observable in observables.items():
-        if not (isinstance(name, str) and name.isidentifier() and callable(observable)):
-            raise BadInput(f"the observable {name!r} needs a name like my_sum, and a function")
-        if name in taken:
-            raise BadInput(f"the observable {name!r} has the name of a built-in column")
+    for sampling in study.samplings + study.searches:
+        check_observables(sampling.point, observables)
 
 
-def memory_per_rank(comm: MPI.Intracomm) -> float:
+def memory_per_rank(comm: Comm) -> float:
     """Collective. On the node where it is least."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
     share = node_memory() / node.Get_size() if node.Get_rank() == 0 else math.inf
@@ -141,18 +136,18 @@ class Campaign:
 
     def __init__(self, study: Study, sampler: Sampler) -> None:
         self.study, self.sampler = study, sampler
-        self.comm, self.ledger, self.progress = sampler.comm, sampler.ledger, sampler.progress
-        self.directory = self.ledger.directory
+        self.comm, self.output, self.progress = sampler.comm, sampler.output, sampler.progress
+        self.directory = self.output.directory
         self.names = sorted(sampler.observables)
 
     def run(self) -> str:
         on_root(self.comm, self._look_first)
-        if not self.ledger.open(self._must_stop):
+        if not self.output.open(self._must_stop):
             return self._reason_to_stop()
         on_root(self.comm, self._enter)
         while True:
             plan = on_root(self.comm, self._next_round)
-            self.ledger.provenance = plan.provenance
+            self.output.provenance = plan.provenance
             label = "Sampling" if plan.final else f"Pilots at L = {plan.points[-1].shape[0]}"
             vote = self.sampler.finish(plan.points, plan.chains, label)
             if vote.stops:
@@ -175,7 +170,7 @@ class Campaign:
             samplings = study.samplings + study.searches
             require_unchanged(sampling.point.model for sampling in samplings)
             require_disk(
-                self.directory, sum(map(sampling_bytes, samplings)) // self.ledger.shard[1]
+                self.directory, sum(map(sampling_bytes, samplings)) // self.output.shard[1]
             )
 
     def _enter(self) -> None:
@@ -184,7 +179,7 @@ class Campaign:
         manifest = store.manifest if store else Manifest(Provenance(study.to_dict()), [], [], False)
         if store is None:
             try:
-                write_manifest(self.directory, manifest, exclusive=self.ledger.shard != WHOLE)
+                write_manifest(self.directory, manifest, exclusive=self.output.shard != WHOLE)
             except FileExistsError:  # another shard was first
                 return self._enter()
         elif store.lost_manifest:
@@ -195,9 +190,9 @@ class Campaign:
 
     def _next_round(self) -> Manifest:
         """Commits the round's decisions, and returns this job's part of it."""
-        old, catalog = self.manifest, self.ledger.catalog
+        old, catalog = self.manifest, self.output.catalog
         plan = next_round(self.study, Store(old, catalog), self.names)
-        mine = shard_of(plan, self.ledger.shard)
+        mine = shard_of(plan, self.output.shard)
         left = [(mine[i], c and c.mark) for i, c in unfinished(catalog, mine).items()]
         require_unchanged(plan.points[place].model for place in {e.point for e, _ in left})
         require_disk(self.directory, sum(bytes_left(plan.points[e.point], e, m) for e, m in left))
@@ -232,8 +227,8 @@ class Campaign:
 
         Returns False if that, or damage that the merging has found, calls for another round.
         """
-        ledger = self.ledger
+        output = self.output
         points, is_sampled = on_root(self.comm, self._review)
-        if not (ledger.repair() and ledger.compact(FILES_PER_POINT * points, self._must_stop)):
+        if not (output.repair() and output.compact(FILES_PER_POINT * points, self._must_stop)):
             return False
-        return not (ledger.shard != WHOLE and is_sampled and ledger.take_whole())
+        return not (output.shard != WHOLE and is_sampled and output.take_whole())

@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 
-from gmm_mpi.campaign.progress import clock, table
-from gmm_mpi.spec import shape_text
+from gmm_mpi.boxes import shape_text
+from gmm_mpi.campaign.progress import aligned, clock
 from gmm_mpi.store import Damage, Store, StoredChain
 from gmm_mpi.store.lease import WHOLE, live_holders
 
@@ -24,13 +24,8 @@ def status_json(store: Store) -> str:
         for c in store.chains
         if not c.pilot
     ]
-    running = [
-        {
-            key: getattr(job, key)
-            for key in ("host", "pid", "shard", "fraction_done", "seconds_left")
-        }
-        for job in live_holders(store.directory)
-    ]
+    keys = ("host", "pid", "shard", "fraction_done", "seconds_left")
+    running = [{key: getattr(job, key) for key in keys} for job in live_holders(store.directory)]
     seed = store.study.get("seed")
     state = {"complete": store.is_sampled and not damage, "damage": list(map(str, damage))}
     return json.dumps(state | {"seed": seed, "running": running, "chains": chains})
@@ -46,7 +41,7 @@ def status_text(store: Store) -> str:
     for shape, chains in sorted(sizes.items()):
         counts = zip(*((1, c.steps >= c.target, c.steps, c.target) for c in chains), strict=True)
         rows.append((shape_text(shape), *(f"{sum(count):,}" for count in counts)))
-    lines = [table(rows)] if sizes else []
+    lines = [aligned(rows)] if sizes else []
     if pilots := sum(chain.pilot for chain in store.chains):
         state = "is over" if store.manifest.final else "is not over"
         lines.append(f"The search for v_c {state}; it has {pilots:,} pilot chains.")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gmm_mpi.fss.features import Arrays
+from gmm_mpi.store.parts import Arrays
 
 RESAMPLES = 200
 

@@ -2,7 +2,7 @@
 
 import math
 
-from gmm_mpi.spec import AXIS_NAMES, Model, Term
+from gmm_mpi.model.action import AXIS_NAMES, Model, Term
 
 # Plain text and LaTeX.
 SYMBOLS = {

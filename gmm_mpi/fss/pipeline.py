@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gmm_mpi.fss import tables
-from gmm_mpi.fss.export import as_csv, as_json, point_row
-from gmm_mpi.fss.loading import Directories, as_paths, read_stores
-from gmm_mpi.fss.models import analyze_chains
+from gmm_mpi.errors import BadInput
+from gmm_mpi.fss.report import tables
 from gmm_mpi.fss.results import ModelResult
-from gmm_mpi.fss.settings import read_settings
-from gmm_mpi.spec import BadInput
+from gmm_mpi.fss.scaling.models import analyze_chains
+from gmm_mpi.fss.statistics.export import as_csv, as_json, point_row
+from gmm_mpi.fss.statistics.loading import Directories, as_paths, read_stores
+from gmm_mpi.study.settings import read_settings
 
 METHODS = ("default", "paper")
 
@@ -61,15 +61,16 @@ class Analysis:
         return f"model{index + 1}_" if len(self.models) > 1 else ""
 
     def _write_report(self) -> None:
-        from gmm_mpi.fss import figures, report  # Matplotlib takes a while to import
+        from gmm_mpi.fss import figures  # Matplotlib takes a while to import
+        from gmm_mpi.fss.report import page
 
-        def draw(function: Callable, subject: Any, prefix: str = "") -> list[report.Picture]:
+        def draw(function: Callable, subject: Any, prefix: str = "") -> list[page.Picture]:
             if not (figure := function(subject)):
                 return []
             stem = self.out / f"{prefix}{function.__name__}"
             figures.save(figure, stem)
             caption = " ".join((function.__doc__ or "").split())
-            return [report.Picture(Path(f"{stem}.png"), caption, len(figure.axes) > 1)]
+            return [page.Picture(Path(f"{stem}.png"), caption, len(figure.axes) > 1)]
 
         # A figure left by an earlier analysis would pass for a part of this one.
         names = "|".join(f.__name__ for f in (*figures.OF_A_MODEL, figures.phase_diagram))
@@ -82,10 +83,8 @@ class Analysis:
             for i, result in enumerate(self.models)
         ]
         facts = {"method": self.method, "directories": self.directories, "complete": self.complete}
-        page = report.render(
-            self.models, pictures, draw(figures.phase_diagram, self.models), **facts
-        )
-        (self.out / "report.html").write_text(page, encoding="utf-8")
+        html = page.render(self.models, pictures, draw(figures.phase_diagram, self.models), **facts)
+        (self.out / "report.html").write_text(html, encoding="utf-8")
 
 
 def analyze(
@@ -102,7 +101,7 @@ def analyze(
         raise BadInput(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
     paths = as_paths(directories)
     stores = read_stores(paths)
-    chosen = read_settings({**(stores[0].study.get("analysis") or {}), **(settings or {})})
+    chosen = read_settings(stores[0].study.get("analysis") or {}, settings or {})
     folder = Path(paths[0], "analysis") if out is None else Path(out)
     if write and folder.exists() and not folder.is_dir():
         raise BadInput(f"{folder} is a file: name a directory for the results")

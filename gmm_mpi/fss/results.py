@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from gmm_mpi.fss import jackknife
-from gmm_mpi.fss.averages import PointAverages
-from gmm_mpi.fss.crossings import Crossing, Curve
-from gmm_mpi.fss.export import model_keys, point_row
-from gmm_mpi.fss.fits import Law
-from gmm_mpi.fss.reweighting import Size
+from gmm_mpi.fss.scaling.crossings import Crossing, Curve
+from gmm_mpi.fss.scaling.fits import Law
+from gmm_mpi.fss.statistics.averages import PointAverages
+from gmm_mpi.fss.statistics.export import model_keys, point_row
+from gmm_mpi.fss.statistics.reweighting import Size
+from gmm_mpi.model.action import Model
 from gmm_mpi.model.rounding import rounding
-from gmm_mpi.spec import Model
 
 ALWAYS = (
     "v_c",
@@ -101,15 +101,9 @@ class ModelResult:
         entry = model_keys(self.model) | {"method": self.method}
         entry |= {name: estimate.to_json() for name, estimate in self.estimates.items()}
         entry["notes"] = self.notes
+        found = ((c, Estimate(c.v)) for c in self.crossings if c.v is not None)
         entry["crossings"] = [
-            {
-                "ratio": c.ratio,
-                "L": c.lengths,
-                "v": Estimate(c.v).value,
-                "v_err": Estimate(c.v).error,
-            }
-            for c in self.crossings
-            if c.v is not None
+            {"ratio": c.ratio, "L": c.lengths, "v": v.value, "v_err": v.error} for c, v in found
         ]
         entry["fits"] = {name: _fit_rows(law) for name, law in self.laws.items()}
         return entry | {"points": [point_row(point) for point in self.points]}

@@ -1,0 +1,1 @@
+"""What is simulated, and what is known of it."""

@@ -7,22 +7,16 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gmm_mpi.lattice.grid import slabs
-from gmm_mpi.spec import BadInput, Model, Term
+from gmm_mpi.boxes import Shape, slabs
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import Model, Term
 
 SLAB_SITES = 2**21
 SETTLED_SECONDS = 2.0  # within this, a second change may leave a file's time as it is
-
-
-class Contents(NamedTuple):
-    sha256: str
-    shape: tuple[int, ...]
-    low: float
-    high: float
 
 
 @contextmanager
@@ -42,8 +36,8 @@ def open_array(term: Term) -> Iterator[Any]:
         yield file[wanted]
 
 
-def survey(term: Term) -> Contents:
-    """Reads the array once. The hash is of its shape and values, whatever file holds them."""
+def survey(term: Term) -> tuple[str, Shape, float, float]:
+    """The array's hash, which no kind of file changes, its shape, and its least and most."""
     try:
         with open_array(term) as array:
             if array.dtype.kind not in "biuf" or not array.shape or not array.size:
@@ -58,12 +52,12 @@ def survey(term: Term) -> Contents:
                 low, high = min(low, values.min()), max(high, values.max())
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot use {term.path} as a .npy or HDF5 array: {error}") from None
-    return Contents(digest.hexdigest(), shape, float(low), float(high))
+    return digest.hexdigest(), shape, float(low), float(high)
 
 
 @cache
 def _hash_as_of(path: str, dataset: str, version: tuple[float, ...]) -> str:
-    return survey(Term("file", path=path, dataset=dataset)).sha256
+    return survey(Term("file", path=path, dataset=dataset))[0]
 
 
 def require_unchanged(models: Iterable[Model]) -> None:
@@ -71,7 +65,7 @@ def require_unchanged(models: Iterable[Model]) -> None:
 
     A study may have been pinned long ago, so each process hashes each version of a file once.
     """
-    terms = (term for model in models for term in model.linear + model.quadratic if term.sha256)
+    terms = (term for model in models for term in model.terms if term.sha256)
     for path, dataset, sha256 in {(term.path, term.dataset, term.sha256) for term in terms}:
         try:
             with open(path, "rb") as file:  # on NFS, opening refreshes what `stat` says

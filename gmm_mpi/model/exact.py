@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf
 
-from gmm_mpi.spec import SEAM, BadInput
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import SEAM
 
 MAX_SITES = 26
 BATCH = 2**15

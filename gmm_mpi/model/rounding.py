@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from gmm_mpi.spec import Model, Point, Precision, Term
+from gmm_mpi.model.action import Model
+from gmm_mpi.spec import Point, Precision
 
 UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
 TOLERATED = 1e-3  # the default precision is float32 up to this bound
@@ -24,14 +25,9 @@ class Rounding(NamedTuple):
 
 def least_mass(model: Model) -> float:
     """1/σ² + r where it is least. Gaussian terms reach their cutoff on lone sites at most."""
-    room = 1 / model.sigma2 + sum(term.lowest for term in model.quadratic)
+    room = 1 / model.sigma2 + model.lowest_r
     spread = sum(abs(term.strength) for term in model.quadratic if term.kind == "gaussian")
     return room - min(3 * spread, 0.9 * room)
-
-
-def _size(term: Term) -> float:
-    ends = {"gaussian": (3,), "file": term.file_range}.get(term.kind, (1,))
-    return max(abs(term.strength * end) for end in ends)
 
 
 def rounding(point: Point) -> Rounding:
@@ -40,7 +36,7 @@ def rounding(point: Point) -> Rounding:
     diagonal = links + abs(mass - 1 / model.sigma2)
     # The mass is what is left of 2A once the neighbours are taken off, but has all its rounding.
     drift = 3 * u * (diagonal + 1 / model.sigma2) / mass
-    h = [size for size in map(_size, model.linear) if size]
+    h = [size for term in model.linear if (size := max(map(abs, term.ends)))]
     mean = (point.v / model.sigma2 + sum(h)) / mass
     largest = mean + 1 / math.sqrt(mass)
     coupling, noise = 12 * u + drift, ((u + drift) * mean) ** 2 * mass

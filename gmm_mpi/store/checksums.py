@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from gmm_mpi.lattice.grid import Box
+from gmm_mpi.boxes import Box
 from gmm_mpi.store.segment import CHECKS, SLAB_BYTES, Contents, Piece, Segment
 
 READ_BYTES = 1 << 18  # small enough to stay in the cache
@@ -34,13 +34,11 @@ def checksum_of(arrays: Iterable[np.ndarray]) -> int:
 
 
 def as_records(checks: list[Check]) -> np.ndarray:
-    records = np.zeros(len(checks), CHECKS)
-    records["piece"] = [check.piece for check in checks]
-    records["crc32"] = [check.crc32 for check in checks]
-    for place, check in enumerate(checks):
-        for axis, part in enumerate(check.box or ()):
-            records["start"][place, axis], records["stop"][place, axis] = part.start, part.stop
-    return records
+    def record(piece: int, box: Box | None, crc32: int) -> tuple:
+        parts = (*(box or ()), *[slice(0, 0)] * 4)[:4]
+        return piece, [part.start for part in parts], [part.stop for part in parts], crc32
+
+    return np.array([record(*check) for check in checks], CHECKS)
 
 
 def _from_records(records: np.ndarray) -> Iterator[Check]:

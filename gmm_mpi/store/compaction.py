@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from gmm_mpi.lattice.grid import slabs
+from gmm_mpi.boxes import slabs
 from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName, without_overlaps
-from gmm_mpi.store.parts import Layout, Part
+from gmm_mpi.store.parts import Part, RowFormat
 from gmm_mpi.store.segment import SERIES, SLAB_BYTES, Mark, Piece
 
 GENERATIONS = 2
@@ -50,17 +50,10 @@ def merge_series(catalog: Catalog, paths: list[Path]) -> Merge:
             pieces[piece.chain, piece.table.stream].append(piece)
         for mark in catalog.contents[path].marks:
             marks[mark.chain].add(mark)
-    return Merge(
-        SERIES_FILE,
-        paths,
-        [piece for group in pieces.values() for piece in without_overlaps(group)],
-        [
-            mark
-            for chain, group in marks.items()
-            for mark in sorted(group)
-            if mark == max(group) or mark.step in catalog.fields(chain)
-        ],
-    )
+    once = [piece for group in pieces.values() for piece in without_overlaps(group)]
+    every = (mark for group in marks.values() for mark in sorted(group))
+    useful = [m for m in every if m == max(marks[m.chain]) or m.step in catalog.fields(m.chain)]
+    return Merge(SERIES_FILE, paths, once, useful)
 
 
 def groups_to_merge(sizes: dict[Path, int], limit: int | None) -> list[list[Path]]:
@@ -119,7 +112,7 @@ def salvage(catalog: Catalog, path: Path) -> Merge:
 def parts_of(piece: Piece) -> Iterator[tuple[int, Part]]:
     """The parts that copy `piece`, each with its size in bytes."""
     table = piece.table
-    part = partial(Part, Layout(table.stream, table.columns), piece.chain)
+    part = partial(Part, RowFormat(table.stream, table.columns), piece.chain)
     if table.stream == SERIES:
         rows = max(1, SLAB_BYTES // table.row_bytes)
         for cut in (piece.clip(row, row + rows) for row in range(piece.first, piece.stop, rows)):

@@ -10,6 +10,8 @@ import h5py
 import numpy as np
 from mpi4py import MPI
 
+from gmm_mpi.collective import Comm
+
 # The oldest HDF5 format whose own metadata is checksummed. Locks do not hold across nodes.
 OPTIONS = {"libver": ("v108", "v108"), "locking": False}
 # MPICH's MPI-IO takes locks to sieve data, whatever HDF5 is told, and Lustre may have none.
@@ -55,7 +57,7 @@ def opened_alone(path: Path, mode: str, **options: Any) -> Iterator[h5py.File]:
 
 
 @contextmanager
-def opened_together(path: Path, comm: MPI.Intracomm) -> Iterator[h5py.File]:
+def opened_together(path: Path, comm: Comm) -> Iterator[h5py.File]:
     """Collective. After an exception the file stays open, since a lone rank would hang in close."""
     hints = MPI.Info.Create(HINTS)
     try:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from gmm_mpi.spec import BadInput
+from gmm_mpi.errors import BadInput
 
 FORMAT_VERSION = 1
 UNPUBLISHED = ".tmp"
@@ -78,6 +78,27 @@ def lost_write(path: Path) -> OSError:
         f"{path} does not read back as it was written, and is discarded. "
         "A disk, a storage target or a quota may be full."
     )
+
+
+def write_and_compare(draft: Path, texts: list[tuple[int, bytes]]) -> None:
+    """Writes each text at its address, syncs, and reads it back."""
+    descriptor = os.open(draft, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        with open(descriptor, "r+b") as file:
+            for address, text in texts:
+                file.seek(address)
+                file.write(text)
+        sync(draft)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(draft)) from None
+    if any(read_bytes(draft, address, len(text)) != text for address, text in texts):
+        raise lost_write(draft)
+
+
+def read_bytes(path: Path, address: int, length: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(address)
+        return file.read(length)
 
 
 def publish(draft: Path, path: Path, *, exclusive: bool = False) -> None:

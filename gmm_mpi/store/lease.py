@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from gmm_mpi.spec import BadInput
+from gmm_mpi.errors import BadInput
 from gmm_mpi.store.durable import UNPUBLISHED
 
 LEASES = "leases"

@@ -7,7 +7,7 @@ import msgspec
 
 from gmm_mpi import __version__
 from gmm_mpi.spec import SAMPLER_VERSION, ChainSpec, Point, Start
-from gmm_mpi.store.durable import Damage, aside, lost_write, publish, seal, sync, unseal
+from gmm_mpi.store.durable import Damage, aside, publish, seal, unseal, write_and_compare
 
 NAME = "study.json"
 
@@ -59,16 +59,9 @@ def read_manifest(directory: Path) -> Manifest | None:
 
 
 def write_manifest(directory: Path, manifest: Manifest, *, exclusive: bool = False) -> None:
-    path, text = directory / NAME, seal(manifest)
-    draft = aside(path)
+    draft = aside(directory / NAME)
     try:
-        draft.write_bytes(text)
-        sync(draft)
-        if is_stored := draft.read_bytes() == text:
-            publish(draft, path, exclusive=exclusive)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        write_and_compare(draft, [(0, seal(manifest))])
+        publish(draft, directory / NAME, exclusive=exclusive)
     finally:
         draft.unlink(missing_ok=True)
-    if not is_stored:
-        raise lost_write(path)

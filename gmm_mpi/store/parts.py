@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.lattice.grid import Box
+from gmm_mpi.boxes import Box
 from gmm_mpi.store.segment import SERIES, Column
 
 Arrays = dict[str, np.ndarray]
 JOINED_BYTES = 1 << 22  # parts are copied together into pieces and writes of up to this size
 
 
-class Layout(NamedTuple):
+class RowFormat(NamedTuple):
     stream: str
     columns: tuple[Column, ...]
 
@@ -24,18 +24,18 @@ class Layout(NamedTuple):
 
 
 @cache
-def cached_layout(stream: str, columns: tuple) -> Layout:
-    return Layout(stream, tuple(Column(name, shape, kind.str) for name, shape, kind in columns))
+def _cached_format(stream: str, columns: tuple) -> RowFormat:
+    return RowFormat(stream, tuple(Column(name, shape, kind.str) for name, shape, kind in columns))
 
 
-def layout_of(stream: str, arrays: Arrays) -> Layout:
-    return cached_layout(stream, tuple((name, a.shape[1:], a.dtype) for name, a in arrays.items()))
+def format_of(stream: str, arrays: Arrays) -> RowFormat:
+    return _cached_format(stream, tuple((name, a.shape[1:], a.dtype) for name, a in arrays.items()))
 
 
 class Part(NamedTuple):
     """What a rank writes: whole rows of a chain, or else `box` of one row."""
 
-    layout: Layout
+    form: RowFormat
     chain: str
     first: int
     rows: int
@@ -69,9 +69,9 @@ def _load_all(parts: list[Part]) -> Arrays:
     return concatenated([part.load() for part in parts])
 
 
-def joined(layout: Layout, parts: list[Part]) -> list[Part]:
+def joined(form: RowFormat, parts: list[Part]) -> list[Part]:
     """A chain's batches become one piece, which has one record and one checksum."""
-    if layout.stream != SERIES:
+    if form.stream != SERIES:
         return parts
 
     def follows(last: Part, part: Part) -> bool:
@@ -79,7 +79,7 @@ def joined(layout: Layout, parts: list[Part]) -> list[Part]:
 
     return [
         run[0]._replace(rows=sum(part.rows for part in run), load=partial(_load_all, run))
-        for run in _runs(parts, layout.row_bytes, follows)
+        for run in _runs(parts, form.row_bytes, follows)
     ]
 
 
@@ -104,11 +104,11 @@ class TablePlan:
     def place(self, part: Part) -> Place:
         return self.places[part.chain, part.first]
 
-    def writes(self, layout: Layout, parts: list[Part]) -> list[list[Part]]:
+    def writes(self, form: RowFormat, parts: list[Part]) -> list[list[Part]]:
         """Neighbouring parts share a write: ten thousand short chains must not cost one each."""
 
         def follows(last: Part, part: Part) -> bool:
             is_next = self.place(part).offset == self.place(last).offset + last.rows
             return is_next and last.box is None and part.box is None
 
-        return list(_runs(parts, layout.row_bytes, follows))
+        return list(_runs(parts, form.row_bytes, follows))

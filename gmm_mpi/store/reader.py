@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gmm_mpi.spec import BadInput, ChainSpec
+from gmm_mpi.errors import BadInput
+from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
 from gmm_mpi.store.durable import Damage
 from gmm_mpi.store.manifest import Entry, Manifest
@@ -81,12 +82,8 @@ def verified(catalog: Catalog, choose: Callable[[], list[Piece]]) -> list[Piece]
 class StoredChain:
     def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self._entry = store, entry
-        self.id, self.target, self.block, self.pilot = (
-            entry.id,
-            entry.steps,
-            entry.block,
-            entry.pilot,
-        )
+        self.id, self.target = entry.id, entry.steps
+        self.block, self.pilot = entry.block, entry.pilot
         self._mark = mark = next(iter(store.catalog.marks(entry.id)), None)
         self.steps = mark.steps if mark else 0
         self.rows = mark.rows if mark else 0

@@ -6,19 +6,18 @@ the file or an index be damaged, a spare footer and spare indexes lie before the
 """
 
 import math
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from gmm_mpi.lattice.grid import Box, extents
-from gmm_mpi.store.durable import SEAL_START, Damage, unseal
+from gmm_mpi.boxes import Box, extents
+from gmm_mpi.store.durable import SEAL_START, Damage, read_bytes, unseal
 from gmm_mpi.store.manifest import Provenance
 
 # The streams. Rows of the first two are numbered from 0, and kept for good in series files.
@@ -113,9 +112,7 @@ class Segment:
         self.path, self.footer = path, footer
 
     def records(self, index: Index, dtype: np.dtype) -> np.ndarray:
-        with self.path.open("rb") as file:
-            file.seek(index.address)
-            data = file.read(index.length)
+        data = read_bytes(self.path, index.address, index.length)
         if zlib.crc32(data) != index.crc32:
             raise Damage(f"{self.path} is damaged: its index fails its checksum")
         return np.frombuffer(data, dtype)
@@ -196,34 +193,29 @@ class Contents(NamedTuple):
     is_whole: bool  # as far as its footer and indexes show
 
 
-def _footers(file: BinaryIO) -> Iterator[bytes]:
+def _footers(path: Path, size: int) -> Iterator[bytes]:
     """The footer; the spare; and the footer again, found without its length."""
-    size = file.seek(0, os.SEEK_END)
 
     def last(count: int) -> bytes:
-        file.seek(max(size - count, 0))
-        return file.read()
+        return read_bytes(path, max(size - count, 0), min(count, size))
 
     digits = last(LENGTH_DIGITS)
-    length = min(int(digits), size) if digits.isdigit() else 0
-    yield last(length + LENGTH_DIGITS)[:-LENGTH_DIGITS]
-    file.seek(0)
-    yield file.readline(SLAB_BYTES)
+    yield last(int(digits) + LENGTH_DIGITS)[:-LENGTH_DIGITS] if digits.isdigit() else b""
+    yield read_bytes(path, 0, min(size, SLAB_BYTES)).partition(b"\n")[0]
     tail = last(SLAB_BYTES)
     yield tail[tail.rfind(SEAL_START) : tail.rfind(b"}}") + 2]
 
 
 def open_segment(path: Path) -> Contents:
     """Raises Damage if nothing in the file can be trusted."""
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        for attempt, text in enumerate(_footers(file)):
-            if not (footer := unseal(text, Footer, path)):
-                continue
-            segment = Segment(path, footer)
-            is_whole = attempt == 0 and size == footer.size + len(text) + LENGTH_DIGITS
-            with suppress(Damage):
-                if footer.checks:
-                    segment.records(footer.checks, CHECKS)
-                return Contents(segment, segment.pieces(), segment.marks(), is_whole)
+    size = path.stat().st_size
+    for attempt, text in enumerate(_footers(path, size)):
+        if not (footer := unseal(text, Footer, path)):
+            continue
+        segment = Segment(path, footer)
+        is_whole = attempt == 0 and size == footer.size + len(text) + LENGTH_DIGITS
+        with suppress(Damage):
+            if footer.checks:
+                segment.records(footer.checks, CHECKS)
+            return Contents(segment, segment.pieces(), segment.marks(), is_whole)
     raise Damage(f"{path} is damaged: no copy of its index is left")

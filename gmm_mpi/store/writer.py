@@ -17,8 +17,8 @@ import numpy as np
 from mpi4py import MPI
 from msgspec import structs
 
+from gmm_mpi.collective import Comm, attempt, on_all, on_root
 from gmm_mpi.store.checksums import Check, as_records, checksum_of, failing, slab_checksum
-from gmm_mpi.store.collective import attempt, on_all, on_root
 from gmm_mpi.store.drivers import (
     OPTIONS,
     failed_write,
@@ -26,9 +26,9 @@ from gmm_mpi.store.drivers import (
     opened_together,
     write_hyperslab,
 )
-from gmm_mpi.store.durable import FORMAT_VERSION, lost_write, seal, sync
+from gmm_mpi.store.durable import FORMAT_VERSION, lost_write, seal, sync, write_and_compare
 from gmm_mpi.store.manifest import Provenance
-from gmm_mpi.store.parts import Arrays, Layout, Part, TablePlan, concatenated, joined
+from gmm_mpi.store.parts import Arrays, Part, RowFormat, TablePlan, concatenated, joined
 from gmm_mpi.store.segment import (
     CHECKS,
     LENGTH_DIGITS,
@@ -51,23 +51,23 @@ class Draft:
     """A segment on its way to the disk. Every method is collective unless it says otherwise."""
 
     def __init__(
-        self, comm: MPI.Intracomm, provenance: Provenance, parts: list[Part], marks: list[Mark]
+        self, comm: Comm, provenance: Provenance, parts: list[Part], marks: list[Mark]
     ) -> None:
         self.comm, self.provenance = comm, provenance
         self.is_parallel = comm.size > 1 and h5py.get_config().mpi
-        mine: dict[Layout, list[Part]] = {}
+        mine: dict[RowFormat, list[Part]] = {}
         for part in parts:
-            mine.setdefault(part.layout, []).append(part)
-        mine = {layout: joined(layout, group) for layout, group in mine.items()}
+            mine.setdefault(part.form, []).append(part)
+        mine = {form: joined(form, group) for form, group in mine.items()}
         claims = {k: [(p.chain, p.first, p.rows) for p in group] for k, group in mine.items()}
-        self.tables: dict[Layout, TablePlan] = {}
+        self.tables: dict[RowFormat, TablePlan] = {}
         pieces: list[tuple] = []
         all_marks, part_count = [], 0
         for their_claims, their_marks in comm.allgather((claims, marks)):
             all_marks += their_marks
-            for layout, claimed in their_claims.items():
-                name = f"{layout.stream}/{len(self.tables)}"
-                table = self.tables.setdefault(layout, TablePlan(name))
+            for form, claimed in their_claims.items():
+                name = f"{form.stream}/{len(self.tables)}"
+                table = self.tables.setdefault(form, TablePlan(name))
                 part_count += len(claimed)
                 for claim in claimed:
                     table.allot(pieces, *claim)
@@ -94,11 +94,11 @@ class Draft:
     def _footer(self, addresses: dict[str, int]) -> Footer:
         """Not collective. It does not cover the slabs yet."""
 
-        def table(layout: Layout, name: str) -> Table:
-            names = (f"{name}/{column.name}" for column in layout.columns)
-            return Table(*layout, [addresses.get(name, LARGEST_NUMBER) for name in names])
+        def table(form: RowFormat, name: str) -> Table:
+            names = (f"{name}/{column.name}" for column in form.columns)
+            return Table(*form, [addresses.get(name, LARGEST_NUMBER) for name in names])
 
-        tables = {plan.name: table(layout, plan.name) for layout, plan in self.tables.items()}
+        tables = {plan.name: table(form, plan.name) for form, plan in self.tables.items()}
         pieces, marks, checks = (
             Index(addresses.get(name, LARGEST_NUMBER), index.nbytes, zlib.crc32(index.tobytes()))
             for name, index in self.indexes.items()
@@ -111,13 +111,13 @@ class Draft:
         # HDF5 leaves a block at the start of the file to us, if its size is a power of two.
         self._spare_bytes = 1 << (len(seal(self._footer({}))) + 512 + index_bytes).bit_length()
         need = METADATA_BYTES + self._spare_bytes + index_bytes
-        need += sum(table.rows * layout.row_bytes for layout, table in self.tables.items())
+        need += sum(table.rows * form.row_bytes for form, table in self.tables.items())
         if need > (free := shutil.disk_usage(path.parent).free):
             cause = f"{os.strerror(errno.ENOSPC)} ({need:,} bytes needed, {free:,} free)"
             raise OSError(errno.ENOSPC, cause, str(path.parent))
         shapes = {name: (index.shape, index.dtype) for name, index in self.indexes.items()}
-        for layout, table in self.tables.items():
-            for c in layout.columns:
+        for form, table in self.tables.items():
+            for c in form.columns:
                 shapes[f"{table.name}/{c.name}"] = ((table.rows, *c.shape), np.dtype(c.dtype))
         with opened_alone(path, "w", userblock_size=self._spare_bytes) as file:
             file.attrs["format_version"] = FORMAT_VERSION
@@ -150,20 +150,20 @@ class Draft:
             return (offset, *(s.start for s in box)), {n: a[None] for n, a in arrays.items()}
         return (offset,), arrays
 
-    def _fill(self, file: h5py.File, together: MPI.Intracomm | None) -> None:
+    def _fill(self, file: h5py.File, together: Comm | None) -> None:
         """Collective over `together`, if given."""
         rounds = [len(writes) for writes in self.writes.values()]
         if together:
             rounds = list(map(max, zip(*together.allgather(rounds), strict=True)))
-        for (layout, table), count in zip(self.tables.items(), rounds, strict=True):
-            datasets = {c.name: file[f"{table.name}/{c.name}"] for c in layout.columns}
-            writes = self.writes[layout]
+        for (form, table), count in zip(self.tables.items(), rounds, strict=True):
+            datasets = {c.name: file[f"{table.name}/{c.name}"] for c in form.columns}
+            writes = self.writes[form]
             for turn in range(count):
                 start, arrays = self._load(table, writes[turn]) if turn < len(writes) else ((), {})
                 for name, dataset in datasets.items():
                     write_hyperslab(dataset, start, arrays.get(name), bool(together))
 
-    def _write_among(self, writers: MPI.Intracomm, path: Path, may_fail: bool) -> Exception | None:
+    def _write_among(self, writers: Comm, path: Path, may_fail: bool) -> Exception | None:
         """Collective over `writers`. Returns an error that left the ranks in step."""
 
         def write_alone() -> None:
@@ -211,7 +211,7 @@ class Draft:
             spares[name] = end = end - index.nbytes
             texts += [(self.addresses[name], index.tobytes()), (end, index.tobytes())]
         texts.append((0, seal(self._footer(self.addresses | spares)) + b"\n"))
-        _write_and_compare(path, texts)
+        write_and_compare(path, texts)
         return path.stat().st_size
 
     def _read_back(self, path: Path, size: int, checks: list[Check]) -> list[int]:
@@ -242,21 +242,4 @@ class Draft:
     def _close(self, path: Path, size: int, crc32: list[int]) -> None:
         """For rank 0 alone."""
         text = seal(structs.replace(self._footer(self.addresses), size=size, crc32=crc32))
-        _write_and_compare(path, [(size, text + b"%0*d" % (LENGTH_DIGITS, len(text)))])
-
-
-def _write_and_compare(path: Path, texts: list[tuple[int, bytes]]) -> None:
-    """Each text has its address."""
-    try:
-        with path.open("r+b") as file:
-            for address, text in texts:
-                file.seek(address)
-                file.write(text)
-        sync(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    with path.open("rb") as file:
-        for address, text in texts:
-            file.seek(address)
-            if file.read(len(text)) != text:
-                raise lost_write(path)
+        write_and_compare(path, [(size, text + b"%0*d" % (LENGTH_DIGITS, len(text)))])

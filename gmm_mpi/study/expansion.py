@@ -5,11 +5,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import Model
 from gmm_mpi.model.rounding import default_precision
-from gmm_mpi.spec import BadInput, ChainSpec, Model, Point, Precision, Start
+from gmm_mpi.spec import ChainSpec, Point, Precision, Start
 from gmm_mpi.study import terms
-from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES, BadKey, Table, at
-from gmm_mpi.study.updates import build_update, require_ergodic
+from gmm_mpi.study.conversion import BadKey, Keys, at
+from gmm_mpi.study.ergodicity import build_update, require_ergodic
+from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES
 
 STARTS: dict[str, tuple[Start, ...]] = {
     "mixed": ("plus", "minus", "hot"),
@@ -80,13 +83,12 @@ def merged(samplings: list[Sampling]) -> list[Sampling]:
     """Each point once, in the order of first mention."""
     unique: dict[tuple, Sampling] = {}
     for sampling in samplings:
-        p = sampling.point
-        key = (p.model.without_paths(), p.shape, p.v, p.update, p.precision, sampling.seed)
+        key = sampling.point.identity, sampling.seed
         unique[key] = unique[key].merge(sampling) if key in unique else sampling
     return list(unique.values())
 
 
-def scan_keys(study: Table, scan: Table) -> Table:
+def scan_keys(study: Keys, scan: Keys) -> Keys:
     """The study with the keys of one scan block in place of its own."""
     sizes = {"L", "shape"}
     replaced = sizes if sizes & scan.keys() else set()
@@ -98,14 +100,14 @@ def scan_keys(study: Table, scan: Table) -> Table:
     return keys
 
 
-def count_points(keys: Table) -> int:
+def count_points(keys: Keys) -> int:
     v = keys["v"]
     couplings = v["count"] if isinstance(v, dict) else 1 if v == "critical" else len(v)
     models = len(keys["sigma2"]) * terms.count_fields(keys["linear"] + keys["quadratic"])
     return models * len(keys.get("L") or keys["shape"]) * couplings
 
 
-def coupling_values(v: Table | list[float] | str) -> list[float]:
+def coupling_values(v: Keys | list[float] | str) -> list[float]:
     if isinstance(v, dict):
         spacing = (v["stop"] - v["start"]) / max(v["count"] - 1, 1)
         # Rounded, so that a grid's 0.84 is the same point as a typed 0.84.
@@ -113,7 +115,7 @@ def coupling_values(v: Table | list[float] | str) -> list[float]:
     return v if isinstance(v, list) else [CRITICAL]
 
 
-def lattice_shapes(keys: Table) -> list[tuple[int, ...]]:
+def lattice_shapes(keys: Keys) -> list[tuple[int, ...]]:
     key = "L" if "L" in keys else "shape"
     implied = len(keys["shape"][0]) if key == "shape" else max(len(keys["boundary"]), 2)
     dim = keys.get("dim", implied)
@@ -121,12 +123,14 @@ def lattice_shapes(keys: Table) -> list[tuple[int, ...]]:
     for shape in shapes:
         if len(shape) != dim:
             raise BadKey(f"{list(shape)} does not have {dim} extents", (key,))
+        for odd in (extent for extent in shape if extent % 2):
+            raise BadKey(f"extents must be even, and {odd} is odd", (key,))
         if math.prod(shape) > MAX_SITES:
             raise BadKey(f"{list(shape)} has more sites than the limit of 2^46", (key,))
     return shapes
 
 
-def models(keys: Table, shapes: list[tuple[int, ...]]) -> list[Model]:
+def models(keys: Keys, shapes: list[tuple[int, ...]]) -> list[Model]:
     dim, given = len(shapes[0]), keys["boundary"]
     if len(given) not in (1, dim):
         raise BadKey(f"expected one boundary, or one for each of {dim} axes", ("boundary",))
@@ -137,21 +141,20 @@ def models(keys: Table, shapes: list[tuple[int, ...]]) -> list[Model]:
         quadratic = terms.fields(keys["quadratic"], shapes)
         choices = itertools.product(keys["sigma2"], linear, quadratic)
         found = [Model(sigma2, boundary, h, r) for sigma2, h, r in choices]
-    kinds = {entry["kind"] for entry in keys["linear"] + keys["quadratic"]}
-    if "defect" in keys["measure"] and "defect" not in kinds:
+    if "defect" in keys["measure"] and not found[0].defects:
         raise BadKey("there is no defect to measure", ("measure",))
     if "surface" in keys["measure"] and "open" not in boundary:
         raise BadKey("there is no open boundary, so no surface to measure", ("measure",))
     return found
 
 
-def precision_at(keys: Table, model: Model, shape: tuple[int, ...], v: float) -> Precision:
+def precision_at(keys: Keys, model: Model, shape: tuple[int, ...], v: float) -> Precision:
     if keys["precision"] != "auto":
         return keys["precision"]
     return default_precision(model, shape, 1 + math.sqrt(model.sigma2) if v == CRITICAL else v)
 
 
-def scan_samplings(keys: Table) -> Iterator[Sampling]:
+def scan_samplings(keys: Keys) -> Iterator[Sampling]:
     shapes = lattice_shapes(keys)
     step = tuple(map(build_update, keys["update"]))
     measure = tuple(sorted(set(keys["measure"])))
@@ -173,21 +176,13 @@ def scan_samplings(keys: Table) -> Iterator[Sampling]:
 
 
 def require_transition(model: Model) -> None:
-    fields = {term.kind for term in model.linear if term.strength} - {"defect"}
-    if model.dim == 1:
-        reason = "there is no transition in one dimension"
-    elif any(term.kind == "file" for term in model.linear + model.quadratic):
-        reason = "the search climbs through sizes, and a file term has only one"
-    elif "constant" in fields:
-        reason = "a constant field h breaks the symmetry, which leaves no transition"
-    elif fields and model.dim == 2:
-        reason = "random fields leave no transition in two dimensions"
-    else:
-        return
-    raise BadInput(f'"critical" cannot be found: {reason}; give values of v')
+    if reason := model.why_no_transition:
+        raise BadInput(f'"critical" cannot be found: {reason}, or give values of v')
+    if any(term.kind == "file" for term in model.terms):
+        raise BadInput('"critical" climbs through sizes, and a file term has one: give values of v')
 
 
-def expand(study: Table) -> list[Sampling]:
+def expand(study: Keys) -> list[Sampling]:
     scans = study.get("scan") or [{}]
     samplings: list[Sampling] = []
     for index, scan in enumerate(scans):

@@ -2,12 +2,14 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from gmm_mpi.spec import BadInput
-from gmm_mpi.study.schema import STUDY_KEYS, Table, spelling
+from gmm_mpi.errors import BadInput
+from gmm_mpi.study.conversion import Keys, spelling
+from gmm_mpi.study.schema import StudyKeys
 
 MAX_BYTES = 2**20
 # To TOML, v = [0,84] is two whole numbers.
@@ -29,7 +31,7 @@ def read_text(path: Path) -> str:
     return text
 
 
-def parse(text: str) -> Table:
+def parse(text: str) -> Keys:
     """Floats stay as written, so that a count of 100.000 can be told from 100.0."""
     try:
         keys = tomllib.loads(text, parse_float=Decimal)
@@ -51,7 +53,7 @@ def parse(text: str) -> Table:
     return keys
 
 
-def own_spelling(table: Table, key: str) -> str:
+def own_spelling(table: Keys, key: str) -> str:
     return next((given for given in table if given.lower() == key.lower()), key)
 
 
@@ -76,7 +78,7 @@ def line_of(text: str, place: tuple[str | int, ...]) -> int | None:
         return None  # the key is a table's header, or is not in the file
 
 
-def override(keys: Table, setting: str) -> str:
+def override(keys: Keys, setting: str) -> str:
     """Applies KEY=VALUE in place, and returns the top-level key that it changed.
 
     A plain key holds in every scan too. A dotted one reaches inside: linear.0.strength=0.1.
@@ -85,7 +87,7 @@ def override(keys: Table, setting: str) -> str:
     if not equals:
         raise BadInput("expected KEY=VALUE")
     first, *inner = name.split(".")
-    first = spelling(first, STUDY_KEYS, "key")
+    first = spelling(first, StudyKeys.__annotations__, "key")
     value: Any = written
     if re.fullmatch(r"[+-]?\d(_?\d){0,30}", written):
         value = int(written)
@@ -113,3 +115,14 @@ def override(keys: Table, setting: str) -> str:
     except (AttributeError, IndexError, TypeError, ValueError):
         raise BadInput("the study has no such place; lists count from 0, as in linear.0") from None
     return first
+
+
+def overridden(keys: Keys, settings: Iterable[str]) -> dict[str, str]:
+    """Applies each `--set` in place, and returns them by the top-level key, in lower case."""
+    applied = {}
+    for setting in settings:
+        try:
+            applied[override(keys, setting).lower()] = setting
+        except BadInput as error:
+            raise BadInput(f"--set {setting}: {str(error).removeprefix('line 1: ')}") from None
+    return applied

@@ -7,15 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from gmm_mpi.spec import BadInput, ChainSpec
+from gmm_mpi.errors import BadInput
+from gmm_mpi.spec import ChainSpec
 from gmm_mpi.study import reading, schema, terms
+from gmm_mpi.study.conversion import BadKey, Keys, at, converted
 from gmm_mpi.study.expansion import CRITICAL, Sampling, Task, expand, merged
-from gmm_mpi.study.schema import BadKey, Table, at
+from gmm_mpi.study.settings import read_settings
 
 
-def checked(keys: Mapping[str, Any], folder: Path) -> Table:
+def checked(keys: Mapping[str, Any], folder: Path) -> Keys:
     """The keys in their one spelling, with the files, which lie relative to `folder`, pinned."""
-    study = schema.normalize(keys)
+    study = converted(keys, schema.StudyKeys)
+    read_settings(study.get("analysis", {}))
     scans = [(("scan", index), scan) for index, scan in enumerate(study.get("scan", []))]
     for place, table in [((), study), *scans]:
         for field in ("linear", "quadratic"):
@@ -48,12 +51,7 @@ class Study:
             keys = reading.parse(text)
         except BadInput as error:
             raise BadInput(f"{path}, {error}") from None
-        overridden = {}
-        for setting in overrides:
-            try:
-                overridden[reading.override(keys, setting).lower()] = setting
-            except BadInput as error:
-                raise BadInput(f"--set {setting}: {str(error).removeprefix('line 1: ')}") from None
+        overridden = reading.overridden(keys, overrides)
         try:
             return cls(**checked(keys, Path(path).parent))
         except BadKey as error:
@@ -62,7 +60,7 @@ class Study:
             source = f"--set {setting}" if setting else f"{path}, line {line}" if line else path
             raise BadInput(f"{source}: {error}") from None
 
-    def to_dict(self) -> Table:
+    def to_dict(self) -> Keys:
         """The keys as JSON types. `from_dict` restores them without opening any file."""
         return copy.deepcopy(self._keys)
 
@@ -74,7 +72,7 @@ class Study:
         return self.from_dict(self._keys | {"seed": seed})
 
     @property
-    def analysis(self) -> Table:
+    def analysis(self) -> Keys:
         return copy.deepcopy(self._keys.get("analysis", {}))
 
     @property

@@ -8,13 +8,15 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
-from gmm_mpi.spec import AXIS_NAMES, RANDOM_KINDS, BadInput, Term
-from gmm_mpi.study.schema import MAX_STRENGTH, BadKey, Table, at
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import AXIS_NAMES, RANDOM_KINDS, Term
+from gmm_mpi.study.conversion import BadKey, Keys, at
+from gmm_mpi.study.schema import MAX_STRENGTH
 
 OWN_KEYS = {"defect": {"at"}, "file": {"path", "dataset", "sha256", "found"}}
 
 
-def complete(entry: Table, folder: Path) -> None:
+def complete(entry: Keys, folder: Path) -> None:
     """Checks a term's keys against its kind, and pins a file by its contents, in place."""
     kind = entry["kind"]
     for key in entry.keys() - {"kind", "strength"} - OWN_KEYS.get(kind, set()):
@@ -29,7 +31,7 @@ def complete(entry: Table, folder: Path) -> None:
             pin_file(entry, folder)
 
 
-def pin_file(entry: Table, folder: Path) -> None:
+def pin_file(entry: Keys, folder: Path) -> None:
     from gmm_mpi.model.arrays import survey
 
     entry["path"] = str((folder / os.path.expanduser(entry["path"])).absolute())
@@ -59,7 +61,7 @@ def parse_place(place: int | str, extent: int) -> int | str:
     return place
 
 
-def defect_place(entry: Table, shapes: list[tuple[int, ...]]) -> tuple[int | str | None, ...]:
+def defect_place(entry: Keys, shapes: list[tuple[int, ...]]) -> tuple[int | str | None, ...]:
     smallest = dict(zip(AXIS_NAMES, map(min, zip(*shapes, strict=True)), strict=False))
     places: dict[str, int | str | None] = dict.fromkeys(smallest)
     for axis, place in entry["at"].items():
@@ -70,7 +72,7 @@ def defect_place(entry: Table, shapes: list[tuple[int, ...]]) -> tuple[int | str
     return tuple(places.values())
 
 
-def variants(entry: Table, shapes: list[tuple[int, ...]]) -> list[Term]:
+def variants(entry: Keys, shapes: list[tuple[int, ...]]) -> list[Term]:
     """The term at each of its strengths."""
     term = Term(entry["kind"])
     if term.kind == "defect":
@@ -84,11 +86,11 @@ def variants(entry: Table, shapes: list[tuple[int, ...]]) -> list[Term]:
     return [replace(term, strength=strength) for strength in entry["strength"]]
 
 
-def count_fields(entries: list[Table]) -> int:
+def count_fields(entries: list[Keys]) -> int:
     return math.prod(len(entry["strength"]) for entry in entries)
 
 
-def fields(entries: list[Table], shapes: list[tuple[int, ...]]) -> list[tuple[Term, ...]]:
+def fields(entries: list[Keys], shapes: list[tuple[int, ...]]) -> list[tuple[Term, ...]]:
     """Every combination of the terms' strengths."""
     options = []
     for index, entry in enumerate(entries):

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import h5py
 from mpi4py import MPI
 
-from gmm_mpi.campaign.job import Job
+from gmm_mpi.campaign.running_chain import RunningChain
 from gmm_mpi.cli import main
-from gmm_mpi.store.ledger import Ledger
+from gmm_mpi.store.directory import OutputDirectory
 from gmm_mpi.store.writer import Draft
 
 WORLD = MPI.COMM_WORLD
@@ -37,15 +37,15 @@ def serial_h5py():
 
 
 def signal_to_one_rank():
-    advance = Job.advance
-    Job.advance = lambda job, _: advance(job, 5)  # so that the study cannot end first
+    advance = RunningChain.advance
+    RunningChain.advance = lambda job, _: advance(job, 5)  # so that the study cannot end first
     if IS_LAST:
-        before_call(Job, "advance", 20, lambda: os.kill(os.getpid(), signal.SIGUSR1))
+        before_call(RunningChain, "advance", 20, lambda: os.kill(os.getpid(), signal.SIGUSR1))
 
 
 def exception_on_one_rank():
     if IS_LAST:
-        before_call(Job, "advance", 8, lambda: 1 / 0)
+        before_call(RunningChain, "advance", 8, lambda: 1 / 0)
 
 
 def skewed_clocks():
@@ -60,7 +60,9 @@ def skewed_clocks():
 
 def quota():
     """The disk has room, but files cannot grow."""
-    before_call(Ledger, "commit", 3, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)))
+    before_call(
+        OutputDirectory, "commit", 3, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
+    )
 
 
 def fill_the_disk():
@@ -72,7 +74,7 @@ def fill_the_disk():
 
 
 def disk_full_between_commits():
-    before_call(Ledger, "commit", 5, fill_the_disk)
+    before_call(OutputDirectory, "commit", 5, fill_the_disk)
 
 
 def disk_full_within_a_commit():

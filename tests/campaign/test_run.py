@@ -11,11 +11,12 @@ from click.testing import CliRunner
 
 from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Chain, Study, load, run
-from gmm_mpi.campaign import admission, capacity, job, sampling, worker
+from gmm_mpi.campaign import capacity, compatibility, sampler, worker
+from gmm_mpi.campaign.running_chain import RunningChain
 from gmm_mpi.campaign.stopping import parse_duration, slurm_seconds_left
 from gmm_mpi.cli import program
-from gmm_mpi.fss.blocksums import reduce
-from gmm_mpi.store.ledger import Ledger
+from gmm_mpi.store.blocksums import reduce
+from gmm_mpi.store.directory import OutputDirectory
 
 KEYS = {"L": [4, 8], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 500, "seed": 5}
 ENDLESS = KEYS | {"steps": 10**12, "measure_every": 10**8, "thermalize": 0}
@@ -64,8 +65,8 @@ def test_a_run_stopped_after_every_batch_ends_the_same(tmp_path):
     run(study(L=8, chains=1), tmp_path / "calm")
     stops = 0
     with pytest.MonkeyPatch.context() as patch:
-        advance = job.Job.advance
-        patch.setattr(job.Job, "advance", lambda self, _: advance(self, 45))
+        advance = RunningChain.advance
+        patch.setattr(RunningChain, "advance", lambda self, _: advance(self, 45))
         while not run(study(L=8, chains=1), tmp_path / "stopped", walltime=1e-3).complete:
             stops += 1
     assert stops > 14
@@ -113,7 +114,7 @@ def test_an_incompatible_study_is_refused_with_nothing_touched(tmp_path, monkeyp
             run(study(**keys), tmp_path)
     with pytest.raises(BadInput, match="observables"):
         run(study(), tmp_path, observables={"one": lambda _: 1})
-    monkeypatch.setattr(admission, "SAMPLER_VERSION", 99)
+    monkeypatch.setattr(compatibility, "SAMPLER_VERSION", 99)
     with pytest.raises(BadInput, match="sampler version"):
         run(study(), tmp_path)
     assert state(tmp_path) == before
@@ -160,13 +161,13 @@ def test_an_overwritten_disorder_file_is_refused_however_long_ago(tmp_path, monk
 
 def test_the_work_done_adds_up_to_the_work_planned(tmp_path, monkeypatch):
     """Else the time left is far off for short chains, whose setting up is most of their cost."""
-    shares, commit = [], sampling.Sampler._commit
+    shares, commit = [], sampler.Sampler._commit
 
     def recording(self, large_too):
         shares.append(self.worker.work_done / self._work_left)
         commit(self, large_too)
 
-    monkeypatch.setattr(sampling.Sampler, "_commit", recording)
+    monkeypatch.setattr(sampler.Sampler, "_commit", recording)
     run(study(chains=50, steps=10), tmp_path)
     assert shares == [pytest.approx(1)]
 
@@ -216,13 +217,13 @@ def test_a_search_for_the_critical_point_resumes_and_can_be_sharded(tmp_path):
 def test_buffered_series_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "BUFFER_BYTES", 1 << 18)
     monkeypatch.setattr(worker, "BATCH_SECONDS", 1e-4)
-    sizes, commit = [], Ledger.commit
+    sizes, commit = [], OutputDirectory.commit
 
     def recording(self, parts, marks):
-        sizes.append(sum(part.rows * part.layout.row_bytes for part in parts))
+        sizes.append(sum(part.rows * part.form.row_bytes for part in parts))
         commit(self, parts, marks)
 
-    monkeypatch.setattr(Ledger, "commit", recording)
+    monkeypatch.setattr(OutputDirectory, "commit", recording)
     run(study(L=8, chains=1, steps=20_000), tmp_path)
     assert max(sizes) < 1 << 18 and sum(sizes) > 10 << 18
     assert load(tmp_path).chains[0].rows == 20_000
@@ -254,7 +255,7 @@ def test_the_end_of_a_slurm_job_stops_the_run(tmp_path, monkeypatch):
 
 
 def test_a_checkpoint_is_timed_before_its_guessed_length_ends_a_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "ASSUMED_COMMIT", (10, 1000.0))
+    monkeypatch.setattr(sampler, "ASSUMED_COMMIT", (10, 1000.0))
     assert run(study(), tmp_path, walltime=3600).complete
 
 

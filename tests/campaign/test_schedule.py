@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from benchmarks.scheduler import STUDIES, point_of, simulate
 from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.schedule import Work, make_schedule
-from gmm_mpi.lattice.cost import bytes_per_rank
-from gmm_mpi.lattice.grid import can_split
+from gmm_mpi.cpu.estimates import bytes_per_rank
+from gmm_mpi.cpu.grid import can_split
 
 
 def widths(sizes, ranks, ranks_per_chain=None, memory=1e10):

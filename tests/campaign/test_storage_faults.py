@@ -84,7 +84,7 @@ def test_a_write_that_fails_or_vanishes_is_never_published(
 
 def test_a_lost_write_of_the_manifest_is_noticed(attempt, tmp_path):
     failed = attempt(files="*/study.json.*")
-    assert failed.returncode == 1 and "study.json does not read back" in failed.stderr
+    assert failed.returncode == 1 and "does not read back" in failed.stderr
     assert not (tmp_path / "out/study.json").exists()
 
 

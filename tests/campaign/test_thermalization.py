@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.thermalization import thermalized, trial
 from gmm_mpi import Chain, Study, load, run
-from gmm_mpi.campaign import thermalization
+from gmm_mpi.sampling import thermalization
 
 CRITICAL = {"sigma2": 0.2, "v": 0.8411, "seed": 1}
 

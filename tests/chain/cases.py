@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from gmm_mpi.spec import ChainSpec, Model, Point, Term, Update
+from gmm_mpi.model.action import Model, Term
+from gmm_mpi.spec import ChainSpec, Point, Update
 
 HEATBATH, REFLECT, GIBBS, CLUSTER = map(Update, ("heatbath", "reflect", "gibbs", "cluster"))
 QUARTER, TRAJECTORY = Update("hamiltonian", angle=np.pi / 2), Update("hamiltonian", length=0.4)

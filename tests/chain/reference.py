@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
-from gmm_mpi.model.fields import linear_field, quadratic_field
+from gmm_mpi.sampling.disorder import linear_field, quadratic_field
 
 SEAM = {"periodic": 1, "antiperiodic": -1, "open": 0}
 WORD = 0xFFFFFFFF

@@ -6,8 +6,8 @@ import math
 import numpy as np
 from mpi4py import MPI
 
-from gmm_mpi.chain import Chain, compile_kernels
-from gmm_mpi.spec import Term
+from gmm_mpi.model.action import Term
+from gmm_mpi.sampling.chain import Chain, compile_kernels
 from tests.chain.cases import CLUSTER, RANDOM_R, mazes, spec, varied
 
 SHAPES = [(38,), (4, 4), (14, 22), (70, 150), (6, 10, 14), (4, 2, 6, 6)]

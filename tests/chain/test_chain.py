@@ -10,8 +10,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gmm_mpi.chain import Chain
-from gmm_mpi.spec import SAMPLER_VERSION, BadInput, Term
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import Term
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.spec import SAMPLER_VERSION
 from tests.chain.cases import GIBBS, HEATBATH, spec, varied
 
 GOLDEN = {

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gmm_mpi.chain import Chain
 from gmm_mpi.model import exact
-from gmm_mpi.model.fields import linear_field, quadratic_field
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.sampling.disorder import linear_field, quadratic_field
 from tests.chain.cases import (
     BOUNDARIES,
     CLUSTER,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gmm_mpi.model.fields import diagonal, linear_field, quadratic_field
-from gmm_mpi.spec import Term
+from gmm_mpi.model.action import Term
+from gmm_mpi.sampling.disorder import diagonal, linear_field, quadratic_field
 from tests.chain.cases import spec
 
 SHAPE = (200, 300)

@@ -1,15 +1,15 @@
 """Steps and sums on large, awkward shapes, site by site against plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from gmm_mpi.assembly import assemble, program_of
-from gmm_mpi.chain import Chain
-from gmm_mpi.extras import plan_probes
-from gmm_mpi.lattice.block import Block
-from gmm_mpi.lattice.halo import SELF
-from gmm_mpi.lattice.stepper import Record, run_steps
-from gmm_mpi.spec import Term
+from gmm_mpi.cpu import engine
+from gmm_mpi.cpu.block import Block
+from gmm_mpi.cpu.split.halo import SELF
+from gmm_mpi.model.action import Term
+from gmm_mpi.sampling.chain import Chain
 from tests.chain.cases import CLUSTER, EVERY_UPDATE, HEATBATH, mazes, spec, varied
 from tests.chain.reference import Reference
 
@@ -71,25 +71,19 @@ def test_clusters_that_wind(shape):
         assert_follows_reference(chain, TOLERANCE["float32"])
 
 
-def test_sites_past_two_to_the_32():
+def test_sites_past_two_to_the_32(monkeypatch):
     """The last rank of 2²⁴, on 2³⁴ sites, closed on itself: only its random numbers tell."""
-    small = spec((16, 64), (HEATBATH, CLUSTER))
+    small = spec((16, 64), (HEATBATH, CLUSTER), start="plus")
     block = Block((2**28, 64), small.point.model.boundary, (2**24, 1), 2**24 - 1)
-    machine = assemble(small, block, None)
-    machine.halo.peer[:] = SELF
-    machine = machine._replace(
-        join=machine.join._replace(faces=machine.join.faces._replace(number=0))
-    )
-    phi, z = Chain(small).read()
-    for array, values in zip(machine.field, (phi, z), strict=True):
-        block.write(array, block.box, values)
-    nothing = np.empty((0, 0))
-    run_steps(
-        machine,
-        program_of(small.point.update),
-        1,
-        Record(0, 1, nothing, plan_probes(small.point, block), nothing),
-    )
+    phi, z = Chain(replace(small, start="hot")).read()
+    monkeypatch.setattr(engine, "shared_block", lambda *_: block)
+    last = engine.CpuEngine(small, None, (1, 1), None, None)
+    last.machine.halo.peer[:] = SELF
+    join = last.machine.join
+    last.machine = last.machine._replace(join=join._replace(faces=join.faces._replace(number=0)))
+    last.write(block.box, phi, z)
+    last.advance(1)
+    machine = last.machine
 
     far, near = (
         Reference(small, phi, z, offset=2**34 - phi.size),

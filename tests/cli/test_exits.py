@@ -9,7 +9,7 @@ STORED = ROOT / "tests/fixtures/format1"
 FAIL = """
 import sys
 from mpi4py import MPI
-from gmm_mpi.cli.exits import fail
+from gmm_mpi.campaign.failure import fail
 if MPI.COMM_WORLD.rank in {ranks}:
     fail("the cause", 2)
 MPI.COMM_WORLD.Barrier()

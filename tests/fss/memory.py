@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from gmm_mpi.chain import Chain
-from gmm_mpi.columns import standard_names
-from gmm_mpi.fss import blocksums
-from gmm_mpi.spec import ChainSpec, Model, Point, Update
+from gmm_mpi.measurements import standard_names
+from gmm_mpi.model.action import Model
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.spec import ChainSpec, Point, Update
+from gmm_mpi.store import blocksums
 
 CLEAN = Model(0.2, ("periodic", "periodic"))
 

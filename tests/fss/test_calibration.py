@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import calibration
-from gmm_mpi.fss import fits
+from gmm_mpi.fss.scaling import fits
 
 
 def test_statistical_errors_match_the_scatter_of_real_studies():

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gmm_mpi.fss import diagnostics
-from gmm_mpi.fss.averages import average
-from gmm_mpi.fss.export import point_row
-from gmm_mpi.fss.loading import group_by_point
+from gmm_mpi.fss.statistics import diagnostics
+from gmm_mpi.fss.statistics.averages import average
+from gmm_mpi.fss.statistics.export import point_row
+from gmm_mpi.fss.statistics.loading import group_by_point
 from gmm_mpi.model import exact
-from gmm_mpi.spec import Model, Point, Term, Update
+from gmm_mpi.model.action import Model, Term
+from gmm_mpi.spec import Point, Update
 from tests.fss.memory import CLEAN, MemoryChain, ar1, sampled, with_magnetization
 
 STARTS = ("plus", "minus", "hot")

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from gmm_mpi.fss import averages, jackknife
-from gmm_mpi.fss.autocorrelation import autocorrelation
-from gmm_mpi.fss.averages import average
-from gmm_mpi.fss.export import point_row
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.statistics import averages
+from gmm_mpi.fss.statistics.autocorrelation import autocorrelation
+from gmm_mpi.fss.statistics.averages import average
+from gmm_mpi.fss.statistics.export import point_row
 from gmm_mpi.spec import Point
 from tests.fss.memory import CLEAN, ar1, sampled, with_magnetization
 

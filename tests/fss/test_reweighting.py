@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gmm_mpi.fss import jackknife, observables
-from gmm_mpi.fss.averages import average
-from gmm_mpi.fss.export import point_row
-from gmm_mpi.fss.reweighting import Size
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.averages import average
+from gmm_mpi.fss.statistics.export import point_row
+from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.model import exact
-from gmm_mpi.model.fields import linear_field, quadratic_field
-from gmm_mpi.spec import Model, Point, Term
+from gmm_mpi.model.action import Model, Term
+from gmm_mpi.sampling.disorder import linear_field, quadratic_field
+from gmm_mpi.spec import Point
 from tests.fss.memory import CLEAN, MemoryChain, ar1, sampled, with_magnetization
 
 H, R = (Term("gaussian", 0.2),), (Term("box", 1.0),)
@@ -71,7 +73,7 @@ def test_cluster_estimators_are_exact_and_quieter_also_in_their_slope(case):
             assert jackknife.error(improved)[0] < 0.97 * jackknife.error(plain)[0]
     assert (
         pull(
-            observables.of_point(point, size.points[0].means)["mz4"],
+            quantities.of_point(point, size.points[0].means)["mz4"],
             exact_moments(chain.spec, point.v)["mz4"],
         )
         < 4
@@ -136,7 +138,7 @@ def test_short_chains_bias_neither_products_nor_reweighting(chains):
         group[-1].data |= {"z_force": 12 * x, "z_stiffness": 0 * x, "z": 0 * x}
     averages = average(group)
     assert not averages.diagnostics.reason
-    disconnected = observables.unweighted_moments(averages.means)["m_squared"]
+    disconnected = quantities.unweighted_moments(averages.means)["m_squared"]
     assert pull(disconnected, 0) < 3 < pull(disconnected, 2 / 120)  # the naive square's bias
 
     edge = averages.means["grid_m"][:, -1]
@@ -152,5 +154,5 @@ def test_points_that_share_realizations_share_their_resamples():
         average([sampled(Point(model, (4, 4), v), 2000, realization=n) for n in range(20)])
         for v in (0.80, 0.81)
     )
-    a, b = (observables.unweighted_moments(x.means)["m2"] for x in (first, second))
+    a, b = (quantities.unweighted_moments(x.means)["m2"] for x in (first, second))
     assert jackknife.error(a - b) < 0.3 * jackknife.error(a)

@@ -5,9 +5,10 @@ import os
 import numba
 import numpy as np
 
-from gmm_mpi.kernels import approx, rules
-from gmm_mpi.kernels.jit import pointers
-from gmm_mpi.kernels.simd import LANES, last_lane, load, splat, store
+from gmm_mpi import rules
+from gmm_mpi.cpu.kernels.memory import load, pointers, store
+from gmm_mpi.rules import approx
+from gmm_mpi.rules.lanes import LANES, last_lane, splat
 
 STRIDE = int(os.environ.get("GMM_STRIDE", "251"))
 

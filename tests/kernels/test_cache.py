@@ -8,7 +8,7 @@ from tests.conftest import run_to_end
 
 WORDS = """
 import numpy as np
-from gmm_mpi.kernels.random import fill_words
+from gmm_mpi.rules.random import fill_words
 fill_words(1, np.arange(32), words := np.zeros(32, np.uint32))
 print(words.sum(), "compiled" if fill_words.stats.cache_misses else "cached")
 """
@@ -53,7 +53,7 @@ def test_only_one_rank_touches_the_cache(mpirun):
     script = """if True:
         from mpi4py import MPI
         from gmm_mpi import Study
-        from gmm_mpi.chain import compile_kernels
+        from gmm_mpi.sampling.chain import compile_kernels
         from gmm_mpi.kernels import cache
         if MPI.COMM_WORLD.rank:
             cache._folder = None

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from gmm_mpi.kernels.jit import pointers
-from gmm_mpi.kernels.labels import close_axis, flatten, label_runs, run_of
-from gmm_mpi.lattice.workspace import new_graph
+from gmm_mpi.cpu.kernels.labels import close_axis, flatten, label_runs, run_of
+from gmm_mpi.cpu.kernels.memory import pointers
+from gmm_mpi.cpu.workspace import new_graph
 
 
 @numba.njit

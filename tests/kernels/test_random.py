@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gmm_mpi.kernels.jit import pointers
-from gmm_mpi.kernels.random import Stream, draw, fill_normals, philox
-from gmm_mpi.kernels.simd import last_lane, splat
+from gmm_mpi.cpu.kernels.draws import draw, fill_normals
+from gmm_mpi.cpu.kernels.memory import pointers
+from gmm_mpi.rules.lanes import last_lane, splat
+from gmm_mpi.rules.random import Stream, philox
 from tests.chain import reference
 
 BATCH = 2**20

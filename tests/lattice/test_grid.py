@@ -3,9 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from gmm_mpi.lattice.grid import box_of, can_split, choose_grid, extents, slabs
-from gmm_mpi.lattice.tree import NO_PARENT, family, rounds
-from gmm_mpi.spec import BadInput
+from gmm_mpi.boxes import extents, slabs
+from gmm_mpi.cpu.grid import box_of, can_split, choose_grid
+from gmm_mpi.cpu.split.tree import NO_PARENT, family, rounds
+from gmm_mpi.errors import BadInput
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 6, 7, 12])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import ellipk
 
+from gmm_mpi.errors import BadInput
 from gmm_mpi.model import exact, ising, potential
-from gmm_mpi.spec import BadInput
 
 
 @pytest.mark.parametrize(("sigma2", "v"), [(0.2, 0.3), (0.2, 0.84), (2.0, 1.5), (1e-4, 0.66)])

@@ -12,11 +12,11 @@ from click.testing import CliRunner
 
 from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Study, analyze, load, run
-from gmm_mpi.campaign.job import Job
+from gmm_mpi.campaign.running_chain import RunningChain
 from gmm_mpi.cli import program
 from gmm_mpi.fss import summarize
 from gmm_mpi.store import Damage
-from gmm_mpi.store.ledger import Ledger
+from gmm_mpi.store.directory import OutputDirectory
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 600, "thermalize": 10}
@@ -137,10 +137,10 @@ def test_a_stop_does_not_make_a_run_forget_a_damaged_field(copy, finished):
 def test_only_a_gap_is_recomputed_and_not_the_rows_after_it(tmp_path, steps_taken, monkeypatch):
     study = Study(**KEYS | {"L": 4, "chains": 1, "snapshot_every": 0})
     run(study, tmp_path / "calm")
-    advance = Job.advance
-    monkeypatch.setattr(Job, "advance", lambda job, _: advance(job, 100))
+    advance = RunningChain.advance
+    monkeypatch.setattr(RunningChain, "advance", lambda job, _: advance(job, 100))
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "compact", lambda *_, **__: True)
+        patch.setattr(OutputDirectory, "compact", lambda *_, **__: True)
         run(study, out := tmp_path / "out", checkpoint_every=0)
     files(out, "series")[3].unlink()
     steps_taken.clear()
@@ -166,18 +166,18 @@ def test_a_finished_study_needs_no_checkpoints_until_it_grows(copy, tmp_path, st
 
 
 def test_damage_that_arises_during_a_run_is_healed_by_it(tmp_path, finished, monkeypatch):
-    repair, harmed = Ledger.repair, []
+    repair, harmed = OutputDirectory.repair, []
 
-    def harming(ledger):
+    def harming(output):
         if not harmed:
             harmed.append(files(tmp_path, "series")[0])
             with h5py.File(harmed[0]) as file:
                 chain = file["pieces"][0]["chain"].decode()
             spoil(harmed[0], "series", chain)
-        return repair(ledger)
+        return repair(output)
 
     run(Study(**KEYS | {"steps": 300}), tmp_path)
-    monkeypatch.setattr(Ledger, "repair", harming)
+    monkeypatch.setattr(OutputDirectory, "repair", harming)
     assert run(STUDY, tmp_path).complete and harmed[0].with_suffix(".damaged").exists()
     require_same(tmp_path, finished)
 
@@ -191,7 +191,7 @@ def test_a_damaged_checkpoint_falls_back_on_the_one_before(tmp_path, monkeypatch
     assert len(files(tmp_path, "checkpoint")) == 2
     spoil(files(tmp_path, "checkpoint")[-1], "field", load(tmp_path).chains[0].id)
     starts = []
-    monkeypatch.setattr(Job, "advance", lambda job, _: starts.append(job.steps))
+    monkeypatch.setattr(RunningChain, "advance", lambda job, _: starts.append(job.steps))
     run(study, tmp_path, walltime=0.01)
     assert starts[0] == steps[-2] > 0
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Study, __version__, load, run
 from gmm_mpi.store import durable, manifest
-from gmm_mpi.store.ledger import Ledger
+from gmm_mpi.store.directory import OutputDirectory
 
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 300, "thermalize": 10}
 STUDY = Study(**KEYS, seed=3, snapshot_every=100, measure=["profile"])
@@ -31,7 +31,7 @@ def copy(finished, tmp_path):
 def unmerged(tmp_path, monkeypatch):
     """The same study as many commits leave it."""
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "compact", lambda *_, **__: True)
+        patch.setattr(OutputDirectory, "compact", lambda *_, **__: True)
         run(STUDY, tmp_path / "unmerged", checkpoint_every=0)
     return tmp_path / "unmerged"
 
@@ -90,7 +90,7 @@ def test_a_reader_outlives_a_compaction(unmerged, finished):
 
 def test_a_compaction_cut_short_leaves_no_row_twice(unmerged, finished, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "_delete", lambda _, paths: None)
+        patch.setattr(OutputDirectory, "_delete", lambda _, paths: None)
         run(STUDY, unmerged)
     require_same(unmerged, finished)
     run(STUDY, unmerged)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 
-from gmm_mpi.spec import BadInput
+from gmm_mpi.errors import BadInput
 from gmm_mpi.store import lease
 from gmm_mpi.store.lease import Holder, Lease, live_holders
 

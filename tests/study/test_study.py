@@ -8,7 +8,8 @@ import pytest
 
 from gmm_mpi import BadInput, Study
 from gmm_mpi.model import arrays
-from gmm_mpi.spec import Term, Update
+from gmm_mpi.model.action import Term
+from gmm_mpi.spec import Update
 
 BASE = {"L": 8, "sigma2": 0.2, "v": 0.8, "seed": 1}
 

@@ -21,22 +21,8 @@ from gmm_mpi.fss.figures.laws import (
 )
 from gmm_mpi.fss.figures.surveys import autocorrelation, phase_diagram, profiles
 
-OF_A_MODEL = (
-    binder,
-    correlation_length,
-    susceptibility,
-    magnetization,
-    response,
-    susceptibility_scaling,
-    magnetization_scaling,
-    slope_scaling,
-    peak_height,
-    peak_shift,
-    autocorrelation,
-    collapse,
-    residuals,
-    drift,
-    profiles,
-)
+_AGAINST_V = (binder, correlation_length, susceptibility, magnetization, response)
+_AGAINST_L = (susceptibility_scaling, magnetization_scaling, slope_scaling, peak_height, peak_shift)
+OF_A_MODEL = (*_AGAINST_V, *_AGAINST_L, autocorrelation, collapse, residuals, drift, profiles)
 
 __all__ = ["OF_A_MODEL", "phase_diagram", "save"]

@@ -26,21 +26,13 @@ COLOURS = (
     "#44AA99",
     "#000000",
 )
-STYLE: Any = {
-    "font.size": 9,
-    "axes.formatter.useoffset": False,
-    "xtick.direction": "in",
-    "ytick.direction": "in",
-    "xtick.top": True,
-    "ytick.right": True,
-}
 
 
 def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
     """One panel fills a journal's column, and two its page."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    with mpl.rc_context(STYLE):
+    with mpl.rc_context({"font.size": 9}):
         figure = Figure(figsize=(3.5 * columns, 2.7 * rows), layout="constrained")
         axes = [figure.add_subplot(rows, columns, 1 + i) for i in range(count)]
     for ax in axes:
@@ -55,12 +47,8 @@ def colour(index: int) -> str:
 
 
 def points(ax: Axes, x: Any, y: Any, error: Any, index: int, **options: Any) -> None:
-    look: Any = {
-        "marker": MARKERS[index % len(MARKERS)],
-        "color": colour(index),
-        "linestyle": "none",
-    }
-    ax.errorbar(x, y, error, **(look | {"ms": 3.5, "lw": 0.9, "capsize": 1.5} | options))
+    look: Any = {"marker": MARKERS[index % len(MARKERS)], "color": colour(index), "ms": 3.5}
+    ax.errorbar(x, y, error, **(look | {"linestyle": "none", "lw": 0.9, "capsize": 1.5} | options))
 
 
 def legend(ax: Axes, title: str | None = None) -> None:

@@ -8,14 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gmm_mpi.fss import jackknife, observables
-from gmm_mpi.fss.crossings import Curve
-from gmm_mpi.fss.features import Arrays
+from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.figures import canvas
 from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.results import ModelResult
-from gmm_mpi.fss.reweighting import Size
+from gmm_mpi.fss.scaling.crossings import Curve
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.spec import Point
+from gmm_mpi.store.parts import Arrays
 
 LABELS = {
     "binder": "$U$",
@@ -37,13 +38,12 @@ class Series(NamedTuple):
 
 def _observe(result: ModelResult, point: Point, moments: Arrays) -> Arrays:
     """What the result's own method looks at: ratios of z by default, and U of φ in the paper."""
-    found = {"chi": observables.susceptibility(point, moments), "abs_m": moments["abs_m"]}
-    if point.model.linear:
-        found["connected"] = point.sites * (moments["m2"] - moments["m_squared"])
-        found["disconnected"] = point.sites * moments["m_squared"]
+    found = {"chi": quantities.susceptibility(point, moments), "abs_m": moments["abs_m"]}
+    if not point.model.is_symmetric:
+        found["connected"], found["disconnected"] = quantities.responses(point, moments)
     if result.method == "paper":
-        return found | {"binder": observables.binder(moments["m2"], moments["m4"])}
-    return found | observables.ratios(point, moments)
+        return found | {"binder": quantities.binder(moments["m2"], moments["m4"])}
+    return found | quantities.ratios(point, moments)
 
 
 def _series(v: np.ndarray, resamples: list[np.ndarray]) -> Series:
@@ -55,7 +55,7 @@ def simulated(result: ModelResult, name: str) -> dict[tuple[int, ...], Series]:
     """The estimates at the simulated couplings, by shape."""
     found = defaultdict(list)
     for p in filter(lambda p: p.means, result.points):
-        values = _observe(result, p.point, observables.unweighted_moments(p.means))
+        values = _observe(result, p.point, quantities.unweighted_moments(p.means))
         if name in values:
             found[p.point.shape].append((p.point.v, values[name]))
     return {

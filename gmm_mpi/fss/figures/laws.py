@@ -21,16 +21,17 @@ def _quoted(result: ModelResult, name: str) -> str:
 def _power_law(result: ModelResult, name: str, label: str) -> Figure | None:
     if name not in result.laws:
         return None
-    table, best = result.laws[name].table, result.laws[name].best
+    measured, best = result.laws[name].measured, result.laws[name].best
     figure, (ax,) = canvas.panels()
-    kept = table.lengths >= best.min_length
-    for i, channel in enumerate(table.channels):
-        y, where = np.exp(table.values[0, :, i]), channel and f"at fixed {symbol(channel)}"
-        canvas.points(
-            ax, table.lengths, y, y * table.errors[:, i], i, label=where or None, mfc="none", ms=5
+    kept = measured.lengths >= best.min_length
+    for i, channel in enumerate(measured.channels):
+        y, where = np.exp(measured.values[0, :, i]), channel and f"at fixed {symbol(channel)}"
+        errors = y * measured.errors[:, i]
+        canvas.points(ax, measured.lengths, y, errors, i, label=where or None, mfc="none", ms=5)
+        ax.plot(
+            measured.lengths[kept], np.exp(best.fitted[kept, i]), color=canvas.colour(i), lw=0.9
         )
-        ax.plot(table.lengths[kept], np.exp(best.fitted[kept, i]), color=canvas.colour(i), lw=0.9)
-    canvas.length_axis(ax, table.lengths)
+    canvas.length_axis(ax, measured.lengths)
     canvas.log_y(ax)
     ax.set_ylabel(label)
     ax.set_title(_quoted(result, name), fontsize=9)
@@ -96,11 +97,11 @@ def residuals(result: ModelResult) -> Figure | None:
         return None
     figure, axes = canvas.panels(len(result.laws))
     for ax, (name, law) in zip(axes, result.laws.items(), strict=True):
-        table, best = law.table, law.best
-        kept = table.lengths >= best.min_length
-        pulls = ((table.values[0] - best.fitted) / table.errors)[kept]
-        for i, channel in enumerate(table.channels):
-            x = table.lengths[kept] * 1.03**i
+        measured, best = law.measured, law.best
+        kept = measured.lengths >= best.min_length
+        pulls = ((measured.values[0] - best.fitted) / measured.errors)[kept]
+        for i, channel in enumerate(measured.channels):
+            x = measured.lengths[kept] * 1.03**i
             canvas.points(ax, x, pulls[:, i], None, i, label=symbol(channel) if channel else None)
         ax.axhspan(-1, 1, color="k", alpha=0.08, lw=0)
         ax.axhline(0, color="k", lw=0.6)
@@ -108,7 +109,7 @@ def residuals(result: ModelResult) -> Figure | None:
         ax.set(ylim=(-limit, limit), ylabel="residual / error")
         quality = f"χ²/dof = {best.chi2[0]:.1f}/{max(best.dof, 0):.1f}"
         ax.set_title(f"{_tex(name)}:  {exponents_text(best.omegas)},  {quality}", fontsize=8)
-        canvas.length_axis(ax, table.lengths[kept])
+        canvas.length_axis(ax, measured.lengths[kept])
     canvas.legend(axes[0])
     return figure
 

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gmm_mpi.fss import jackknife
-from gmm_mpi.fss.averages import PointAverages
-from gmm_mpi.fss.features import EXTRA
 from gmm_mpi.fss.figures import canvas
 from gmm_mpi.fss.notation import describe
 from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.fss.statistics.averages import PointAverages
+from gmm_mpi.store.features import EXTRA
 
 MOST_PANELS = 12
 
@@ -50,7 +50,7 @@ def profiles(result: ModelResult) -> Figure | None:
         for column, x in p.means.items():
             if column.startswith(f"mean_{EXTRA}") and x.ndim == 2:
                 found[column.removeprefix(f"mean_{EXTRA}")].append((i, p.point, x))
-    if not result.model.linear:  # then the profile of φ vanishes by symmetry
+    if result.model.is_symmetric:  # then the profile of φ vanishes by symmetry
         found = defaultdict(list, {n: x for n, x in found.items() if "profile_phi_" not in n})
     if not found:
         return None

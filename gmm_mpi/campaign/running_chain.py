@@ -1,0 +1,158 @@
+"""One chain on its way: restored, advanced in batches, and saved."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from gmm_mpi.boxes import Box
+from gmm_mpi.campaign.capacity import field_bytes
+from gmm_mpi.collective import Comm
+from gmm_mpi.sampling.chain import Chain, Observable
+from gmm_mpi.sampling.thermalization import Thermalizer
+from gmm_mpi.spec import ChainSpec
+from gmm_mpi.store.blocksums import reduce
+from gmm_mpi.store.catalog import Checkpoint
+from gmm_mpi.store.manifest import Entry
+from gmm_mpi.store.parts import Arrays, Part, RowFormat, concatenated, format_of
+from gmm_mpi.store.segment import CARRY, FIELD, SERIES, SNAPSHOTS, WINDOW, Column, Mark
+
+# A rank's share of a field, in sites, above which it is written straight from the chain.
+LARGEST_COPY = 1 << 22
+
+
+class Buffer:
+    """What a rank will write at the next commit."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.parts: list[Part] = []
+        self.marks: list[Mark] = []
+        self.nbytes = 0
+        self.borrows = False  # a part reads from a chain, which must stand still until the commit
+
+    def add(self, stream: str, chain: str, first: int, arrays: Arrays) -> None:
+        if rows := len(next(iter(arrays.values()))):
+            self.parts.append(Part(format_of(stream, arrays), chain, first, rows, lambda: arrays))
+            self.nbytes += sum(array.nbytes for array in arrays.values())
+
+
+class RunningChain:
+    """Every rank of `group` calls every method. Its first rank keeps the series."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        spec: ChainSpec,
+        group: Comm,
+        buffer: Buffer,
+        observables: Mapping[str, Observable],
+    ) -> None:
+        self.entry, self.point, self.group, self.buffer = entry, spec.point, group, buffer
+        self.chain = Chain(spec, group, observables=None if entry.pilot else observables)
+        self.leads = group.rank == 0
+        self.is_large = spec.point.sites > LARGEST_COPY * group.size
+        self.field_bytes = field_bytes(spec.point) // group.size
+        self.thermalization, self.settled = entry.thermalize, True
+        self.thermalizer = Thermalizer(spec.point)
+        self.carry: list[Arrays] = []  # the measurements of an unfinished block
+        self.saved_step = 0
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        mark, pieces = checkpoint
+        for box in self.chain.slabs():
+            self.chain.write(**pieces[FIELD].read(box), box=box)
+        self.chain.step = self.saved_step = mark.step
+        if mark.thermalization >= 0:
+            self.thermalization, self.settled = mark.thermalization, bool(mark.settled)
+        if WINDOW in pieces:
+            self.thermalizer = Thermalizer(self.point, pieces[WINDOW].read()["sums"])
+        if CARRY in pieces and self.leads:
+            self.carry = [pieces[CARRY].read()]
+
+    @property
+    def is_measuring(self) -> bool:
+        return self.thermalization is not None and self.chain.step >= self.thermalization
+
+    @property
+    def steps(self) -> int:
+        return self.chain.step - (self.thermalization or 0) if self.is_measuring else 0
+
+    @property
+    def is_done(self) -> bool:
+        return self.is_measuring and self.steps >= self.entry.steps
+
+    @property
+    def rows(self) -> int:
+        return self.steps // self.point.measure_every // (self.entry.block or 1)
+
+    def advance(self, most: int) -> None:
+        """Takes at least one step and at most `most`."""
+        if self.thermalization is None:
+            if verdict := self.thermalizer.advance(self.chain, most):
+                self.thermalization, self.settled = verdict
+        elif not self.is_measuring:
+            self.chain.advance(min(most, self.thermalization - self.chain.step))
+        else:
+            self._measure(min(most, self.entry.steps - self.steps), self.thermalization)
+
+    def _measure(self, steps: int, origin: int) -> None:
+        if every := self.entry.snapshot_every:
+            steps = min(steps, every - self.steps % every)
+        first = self.rows
+        columns = self.chain.sample(steps, origin)
+        if self.leads and self.entry.block:
+            self._add_blocks(first, columns)
+        elif self.leads:
+            self.buffer.add(SERIES, self.entry.id, first, columns)
+        if every and self.steps % every == 0:
+            self._add_field(SNAPSHOTS, self.steps // every - 1)
+
+    def _add_blocks(self, first: int, columns: Arrays) -> None:
+        self.carry.append(columns)
+        if end := (self.rows - first) * self.entry.block:
+            columns = concatenated(self.carry)
+            whole = {name: column[:end] for name, column in columns.items()}
+            self.carry = [{name: column[end:].copy() for name, column in columns.items()}]
+            self.buffer.add(
+                SERIES, self.entry.id, first, reduce(self.point, whole, self.entry.block)
+            )
+
+    def _read(self, box: Box) -> Arrays:
+        return dict(zip(("phi", "z"), self.chain.read(box), strict=True))
+
+    def _add_field(self, stream: str, number: int) -> None:
+        buffer, boxes, shape = self.buffer, self.chain.slabs(), self.point.shape
+        if self.group.size == 1 and len(boxes) == 1:
+            row = {name: array[None] for name, array in self._read(boxes[0]).items()}
+            return buffer.add(stream, self.entry.id, number, row)
+        phi = Column("phi", shape, np.dtype(self.point.precision).str)
+        form = RowFormat(stream, (phi, Column("z", shape, np.dtype(np.int8).str)))
+        for box in boxes:
+            load = partial(self._read, box) if self.is_large else self._read(box).copy
+            buffer.parts.append(Part(form, self.entry.id, number, 1, load, box))
+        buffer.nbytes += self.field_bytes
+        buffer.borrows |= self.is_large
+        return None
+
+    def save(self) -> None:
+        """Adds a checkpoint to the buffer, unless the last one is still current."""
+        step, entry = self.chain.step, self.entry
+        if step == self.saved_step:
+            return
+        self.saved_step = step
+        self._add_field(FIELD, step)
+        checksum = self.chain.checksum()
+        if not self.leads:
+            return
+        if self.thermalization is None:
+            self.buffer.add(WINDOW, entry.id, step, {"sums": self.thermalizer.window.copy()})
+        if self.carry:
+            self.buffer.add(CARRY, entry.id, step, concatenated(self.carry))
+        known = -1 if self.thermalization is None else self.thermalization
+        snapshots = entry.snapshot_every and self.steps // entry.snapshot_every
+        self.buffer.marks.append(
+            Mark(entry.id, step, known, self.settled, self.rows, snapshots, checksum)
+        )

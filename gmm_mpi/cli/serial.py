@@ -1,0 +1,75 @@
+"""The commands that need one process. Each imports what it needs, so that --help is quick."""
+
+import click
+
+import gmm_mpi
+
+overrides = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Replace a key."
+)
+ranks_per_chain = click.option(
+    "--ranks-per-chain", type=int, metavar="K", help="Default: chosen for each chain."
+)
+directories = click.argument("directories", nargs=-1, required=True, metavar="DIR...")
+RANKS, POSITIVE = click.IntRange(1, 1 << 20), click.FloatRange(0, min_open=True)
+
+
+@click.command()
+@click.argument("path", metavar="STUDY.toml")
+@click.option("--ranks", type=RANKS, default=1, metavar="N", help="Default: 1.")
+@ranks_per_chain
+@click.option(
+    "--memory", type=POSITIVE, metavar="GB", help="A rank's. Default: as a core has here."
+)
+@overrides
+def plan(
+    path: str, ranks: int, ranks_per_chain: int | None, memory: float | None, overrides: tuple
+) -> None:
+    """Show a study's layout, memory, disk and time. Runs nothing."""
+    from gmm_mpi.campaign.forecast import forecast
+
+    study = gmm_mpi.Study.from_file(path, overrides)
+    click.echo(forecast(study, ranks, ranks_per_chain, memory and memory * 1e9))
+
+
+@click.command()
+@click.argument("directory", metavar="DIR")
+@click.option("--json", "as_json", is_flag=True, help="Every chain's steps and checksum.")
+def status(directory: str, as_json: bool) -> None:
+    """Show how far a study has come. Safe while a run is writing."""
+    from gmm_mpi.campaign.status import status_json, status_text
+
+    click.echo((status_json if as_json else status_text)(gmm_mpi.load(directory)))
+
+
+@click.command()
+@directories
+@click.option("--method", type=click.Choice(["default", "paper"]), default="default")
+@click.option("-o", "--out", metavar="OUT", help="Default: the first DIR's analysis/.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A key of [analysis].")
+def analyze(directories: tuple, method: str, out: str | None, overrides: tuple) -> None:
+    """Find v_c and the exponents; write figures and a report."""
+    from gmm_mpi.study.reading import overridden
+
+    keys: dict = {}
+    overridden(keys, ("analysis." + pair.lower().removeprefix("analysis.") for pair in overrides))
+    analysis = gmm_mpi.analyze(directories, method, out, keys.get("analysis"))
+    click.echo(f"{analysis.table()}\n\nFigures and the report: {analysis.out / 'report.html'}")
+
+
+@click.command()
+@directories
+@click.option("--format", "form", type=click.Choice(["csv", "json"]), default="csv")
+@click.option("--per-realization", is_flag=True, help="One row for each disorder realization.")
+def export(directories: tuple, form: str, per_realization: bool) -> None:
+    """Print the averages of each point, with errors."""
+    from gmm_mpi.fss.statistics.export import as_csv, as_json, summarize
+
+    rows = summarize(directories, per_realization)
+    click.echo(as_json(rows) if form == "json" else as_csv(rows), nl=False)
+    if reasons := [row["reason"] for row in rows if row["reason"]]:
+        count = f"{len(reasons)} of {len(rows)} rows have no estimate; see `reason`."
+        click.echo(f"{count} The first: {reasons[0]}.", err=True)
+
+
+COMMANDS = (plan, status, analyze, export)

@@ -1,0 +1,42 @@
+"""File operations whose failure on one rank is raised on all, so that none is left waiting."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gmm_mpi.errors import BadInput
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm as Comm
+else:  # naming a communicator must not start MPI
+    Comm = Any
+
+T = TypeVar("T")
+
+
+def attempt(action: Callable[[], T]) -> tuple[T | None, Exception | None]:
+    try:
+        return action(), None
+    except (OSError, BadInput) as error:
+        return None, error
+
+
+def result(value: Any, error: Exception | None) -> Any:
+    if error:
+        error.on_every_rank = True  # type: ignore[attr-defined]
+        raise error
+    return value
+
+
+def is_raised_everywhere(error: BaseException) -> bool:
+    """Such an error needs no Abort."""
+    return hasattr(error, "on_every_rank")
+
+
+def on_root(comm: Comm, action: Callable[[], T]) -> T:
+    """Collective. Rank 0 acts, and every rank gets its result or its error."""
+    return result(*comm.bcast(attempt(action) if comm.rank == 0 else None))
+
+
+def on_all(comm: Comm, action: Callable[[], T]) -> list[T]:
+    """Collective. Every rank acts, and gets all the results or the first error."""
+    return [result(*outcome) for outcome in comm.allgather(attempt(action))]

@@ -1,0 +1,37 @@
+"""Rough costs of a chain, for planning. `benchmarks/README.md` has the measurements behind them."""
+
+import math
+
+from gmm_mpi.cpu.grid import choose_grid, largest_share
+from gmm_mpi.spec import Point
+from gmm_mpi.updates import UPDATES
+
+_MEASURING_NANOSECONDS = 0.8
+_FLOAT64_SLOWDOWN = 8
+_CALL_SECONDS = 1e-7
+_MESSAGE_SECONDS = 2e-6
+
+
+def _share(point: Point, ranks: int) -> int:
+    return math.prod(largest_share(point.shape, choose_grid(point.shape, ranks)))
+
+
+def bytes_per_rank(point: Point, ranks: int) -> int:
+    """For the field, disorder and cluster labels. Far below v_c, labels may take a third more."""
+    model = point.model
+    arrays = 1 + bool(model.linear) + model.has_diagonal
+    per_site = 1.25 + arrays * (4 if point.precision == "float32" else 8)
+    if point.has_clusters:
+        per_site += 6 + 3 * model.dim + 4 * bool(model.linear)
+    return int(per_site * _share(point, ranks))
+
+
+def seconds_per_step(point: Point, ranks: int) -> float:
+    per_site = sum(UPDATES[update.kind].nanoseconds for update in point.update)
+    per_site *= (0.5 + 0.25 * point.model.dim) * (
+        _FLOAT64_SLOWDOWN if point.precision == "float64" else 1
+    )
+    per_site += _MEASURING_NANOSECONDS / point.measure_every
+    rounds = sum(2 + 2 * math.log2(ranks) * (not update.is_local) for update in point.update)
+    waiting = rounds * (_MESSAGE_SECONDS if ranks > 1 else _CALL_SECONDS)
+    return 1e-9 * per_site * _share(point, ranks) + waiting

@@ -1,0 +1,40 @@
+"""Buffers of random numbers."""
+
+import numpy as np
+
+from gmm_mpi.cpu.cache import HAS_AVX512
+from gmm_mpi.cpu.kernels.memory import Pointer, entry, kernel, load, pointers, retyped, store
+from gmm_mpi.rules.lanes import LANES, arange, interleave, splat
+from gmm_mpi.rules.random import INDEX_BITS, Stream, normal_pair, philox, word_at
+
+# Blocks in flight: enough to hide the multiplier's latency, few enough to stay in registers.
+_BLOCKS = 32 if HAS_AVX512 else 8
+
+
+@kernel
+def draw(stream: Stream, purpose: int, first: int, count: int, low: Pointer, high: Pointer) -> None:
+    """Two words each, low and high, for `count` items; items 2k and 2k + 1 share block k.
+
+    Item `first` lands at index `first & 1`. Up to 64 words beyond the last are overwritten.
+    """
+    position = arange(_BLOCKS, np.uint64) + ((first >> 1) | (purpose << INDEX_BITS))
+    for at in range(0, count + (first & 1), 2 * _BLOCKS):
+        halves = philox(position, splat(stream.moment, position), stream.key)
+        store(low, at, halves[0])
+        store(high, at, halves[1])
+        position += _BLOCKS
+
+
+@kernel
+def fill_normals(words: Pointer, count: int, normals: Pointer) -> None:
+    """Words 2k and 2k + 1 make normals 2k and 2k + 1."""
+    for at in range(0, count, 2 * LANES):
+        even, odd = normal_pair(load(retyped(words, np.uint64), at >> 1), splat(0, normals))
+        store(normals, at, interleave(even, odd))
+
+
+@entry
+def fill_words(key: int, indices: Pointer, words: Pointer) -> None:
+    """One uint32 word for each int64 index. The length of both is a multiple of LANES."""
+    for at in range(0, len(indices), LANES):
+        store(pointers(words), at, word_at(Stream(key, 0), 0, load(pointers(indices), at)))

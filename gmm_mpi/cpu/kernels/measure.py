@@ -1,0 +1,178 @@
+"""This rank's part of the sums that every chain records."""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmm_mpi.cpu.kernels.bits import first_lanes
+from gmm_mpi.cpu.kernels.layout import (
+    TILE,
+    Couplings,
+    Field,
+    Layout,
+    Scratch,
+    look_ahead,
+    neighbour_sum,
+    odd_lanes,
+)
+from gmm_mpi.cpu.kernels.memory import Pointer, entry, kernel, load, pointers, shifted, store
+from gmm_mpi.measurements import SUMS
+from gmm_mpi.rules import sums
+from gmm_mpi.rules.jit import Function, inline
+from gmm_mpi.rules.lanes import (
+    LANES,
+    arange,
+    convert,
+    fma,
+    halves,
+    mask_of,
+    splat,
+    total,
+    view,
+    where,
+)
+from gmm_mpi.rules.random import philox
+from gmm_mpi.rules.vector import Lanes, Mask
+
+# Places in a row, which has the order of `standard_names`.
+Z_STIFFNESS, Z_LINKS, Z_FLIPS = map(list(SUMS).index, ("z_stiffness", "z_links", "z_flips"))
+MODES = len(SUMS)
+
+
+class Waves(NamedTuple):
+    """The lowest mode exp(ik(x + ½)) of each axis, as a tile's phase times a pair's within it."""
+
+    within: Pointer  # [axis, (cos, sin), pair]
+    of_tile: Pointer  # complex [tile, axis]
+    half_step: complex  # exp(ik/2) on the last axis, from a pair's middle to its second site
+    trace: float  # of K + r, over this rank's sites
+
+
+@inline
+def _quarters(values: Lanes) -> Lanes:
+    low, high = halves(values)
+    low, high = halves(low + high)
+    return low + high
+
+
+def _with_sum(others: tuple[Function, ...], name: str) -> tuple[Function, ...]:
+    """Extends the three functions that start, add to and store nested pairs of running sums."""
+    (start, add, finish), rule = others, getattr(sums, name)
+    place, is_integer = list(SUMS).index(name), SUMS[name].is_integer
+
+    def add_one(running: tuple, pair: sums.Pair, inside: Mask) -> tuple:
+        term = where(inside, rule(pair), 0)
+        if is_integer:
+            own = running[0] + convert(_quarters(term), np.float64)
+        else:
+            own = running[0] + _quarters(convert(term, np.float64))
+        return own, add(running[1], pair, inside)
+
+    def finish_one(running: tuple, row: Pointer) -> None:
+        row[place] = total(running[0])
+        finish(running[1], row)
+
+    start_one = inline(lambda: (_quarters(splat(0, np.float64)), start()))
+    return start_one, inline(add_one), inline(finish_one)
+
+
+_NO_SUMS: Any = (
+    inline(lambda: 0),
+    inline(lambda none, pair, inside: none),
+    inline(lambda none, row: None),
+)
+_start, _add, _finish = reduce(_with_sum, (n for n in SUMS if SUMS[n].has_rule), _NO_SUMS)
+
+
+@inline
+def _site(
+    couplings: Couplings, field: Field, at: int, inside: Mask, bulk: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """φ, z and the on-site part of Kφ + rφ − h."""
+    phi = where(inside, load(field.phi, at), 0)
+    force = phi * (load(couplings.diagonal, at) if couplings.has_diagonal else bulk)
+    if couplings.has_h:
+        force -= load(couplings.h, at)
+    return phi, convert(where(inside, load(field.z, at), 0), phi), force
+
+
+@inline
+def _project(values: Pointer, wave: Pointer, length: int) -> tuple[complex, complex]:
+    """Σ value·wave over a tile, for φ and for z, which lies TILE further on."""
+    phi_cos = phi_sin = z_cos = z_sin = splat(0, np.float64)
+    for at in range(0, length, LANES):
+        cos, sin = load(wave, at), load(wave, TILE + at)
+        phi, z = load(values, at), load(values, TILE + at)
+        phi_cos, phi_sin = fma(phi, cos, phi_cos), fma(phi, sin, phi_sin)
+        z_cos, z_sin = fma(z, cos, z_cos), fma(z, sin, z_sin)
+    return complex(total(phi_cos), total(phi_sin)), complex(total(z_cos), total(z_sin))
+
+
+@inline
+def _add_modes(row: Pointer, waves: Waves, dim: int, tile: int, length: int, wide: Pointer) -> None:
+    """`wide` holds each pair's sums of φ and z, then its second site's excess over its first."""
+    for part in range(dim + 1):
+        axis = min(part, dim - 1)
+        phase = waves.of_tile[tile * dim + axis]
+        if axis == dim - 1:
+            phase *= waves.half_step.real if part == axis else 1j * waves.half_step.imag
+        values = shifted(wide, 2 * TILE * (part - axis))
+        phi, z = _project(values, shifted(waves.within, 2 * TILE * axis), length)
+        for place, mode in enumerate((phi * phase, z * phase)):
+            row[MODES + 4 * axis + 2 * place] += mode.real
+            row[MODES + 4 * axis + 2 * place + 1] += mode.imag
+
+
+@kernel
+def measure(
+    layout: Layout, couplings: Couplings, field: Field, scratch: Scratch, waves: Waves, row: Pointer
+) -> None:
+    """Add to `row`. The ghosts of colour 1 must be fresh, in both φ and z.
+
+    A pair's terms are formed in the field's precision, which no split changes, and summed in
+    float64.
+    """
+    tiles, span, wide = layout.tiles, layout.span, scratch.wide
+    bulk = splat(2 * layout.dim, field.phi)
+    running = _start()
+    for tile in range(tiles.number):
+        start, length, parity = tiles.at[tile], tiles.length[tile], tiles.parity[tile]
+        for offset in range(0, length, LANES):
+            at = start + offset
+            inside, odd = mask_of(first_lanes(length - offset)), odd_lanes(layout, offset, parity)
+            look_ahead(layout, field.phi, at + layout.stride[0])
+            look_ahead(layout, field.z, at + layout.stride[0])
+            phi0, z0, force0 = _site(couplings, field, at, inside, bulk)
+            phi1, z1, force1 = _site(couplings, field, span + at, inside, bulk)
+            near_phi = neighbour_sum(layout, shifted(field.phi, span), at, offset, parity)
+            near_z = convert(
+                neighbour_sum(layout, shifted(field.z, span), at, offset, parity), bulk
+            )
+            pair = sums.Pair(phi0, z0, force0, phi1, z1, force1, near_phi, near_z)
+            running = _add(running, pair, inside)
+
+            for part, (one, other) in enumerate(((phi0, phi1), (z0, z1))):
+                excess = where(mask_of(odd), one - other, other - one)
+                store(wide, part * TILE + offset, convert(one + other, wide))
+                store(wide, (2 + part) * TILE + offset, convert(excess, wide))
+        _add_modes(row, waves, layout.dim, tile, length, wide)
+    _finish(running, row)
+    row[Z_STIFFNESS] = waves.trace - 2 * row[Z_LINKS]
+
+
+@entry
+def fingerprint(layout: Layout, field: Field) -> int:
+    """A sum, modulo 2⁶⁴, of a hash of each site's place, φ and z: the same for any split."""
+    tiles, (phi, z) = pointers(layout.tiles), pointers(field)
+    hashes = splat(0, np.uint64)
+    for tile in range(tiles.number):
+        for offset in range(0, tiles.length[tile], LANES):
+            inside = mask_of(first_lanes(tiles.length[tile] - offset))
+            for colour in range(2):
+                at = colour * layout.span + tiles.at[tile] + offset
+                place = 4 * (arange(LANES, np.uint64) + tiles.first[tile] + offset) + 2 * colour
+                value = view(convert(load(phi, at), np.float64), np.uint64)
+                hashed = philox(where(load(z, at) > 0, place + 1, place), value, 0)[0]
+                hashes += where(inside, hashed, 0)
+    return total(hashes)

@@ -1,0 +1,111 @@
+"""The halo exchange. A ghost holds its neighbour's value times the sign of the link to it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gmm_mpi.cpu.block import Block
+from gmm_mpi.cpu.grid import neighbour
+from gmm_mpi.cpu.kernels.memory import Pointer, kernel, retyped, shifted
+from gmm_mpi.cpu.split.link import Link, receive, send, wait
+from gmm_mpi.model.action import SEAM
+from gmm_mpi.rules.jit import inline
+
+SELF = -1
+
+
+class Halo(NamedTuple):
+    span: int
+    faces: int  # face 2·axis looks backward, and the next one forward
+    # For each axis with ghosts, a colour is an array [outer, depth + 2, inner]:
+    outer: Pointer
+    depth: Pointer
+    inner: Pointer
+    # For each face:
+    peer: Pointer
+    sign: Pointer
+    room: int  # elements of each buffer
+    outgoing: Pointer
+    incoming: Pointer
+
+
+def plan_halo(block: Block) -> Halo:
+    axes = range(block.tiled_axis + 1)
+    outer = np.array([math.prod(block.stored[:axis]) for axis in axes])
+    inner = np.array([math.prod(block.stored[axis + 1 :]) for axis in axes])
+    peers, signs = [], []
+    for axis in axes:
+        part, split = block.box[axis], axis in block.split_axes
+        for way, at_seam in ((-1, part.start == 0), (1, part.stop == block.shape[axis])):
+            peers.append(neighbour(block.grid, block.rank, axis, way) if split else SELF)
+            signs.append(SEAM[block.boundary[axis]] if at_seam else 1)
+    room = 2 * int(max((outer * inner)[block.split_axes], default=0)) + 8
+    outgoing, incoming = np.zeros((2, len(peers) * room))
+    depth, sign = np.array(block.pairs), np.array(signs, np.int8)
+    return Halo(
+        block.span, len(peers), outer, depth, inner, np.array(peers), sign, room, outgoing, incoming
+    )
+
+
+@inline
+def _copy(
+    target: Pointer,
+    target_step: int,
+    source: Pointer,
+    source_step: int,
+    rows: int,
+    length: int,
+    sign: int,
+) -> None:
+    for row in range(rows):
+        to, origin = shifted(target, row * target_step), shifted(source, row * source_step)
+        for i in range(length):
+            to[i] = origin[i] if sign > 0 else -origin[i] if sign else 0
+
+
+@inline
+def _layer(halo: Halo, values: Pointer, colour: int, face: int, inward: int) -> Pointer:
+    """A face's ghosts (inward = 0), or the sites next to them (1)."""
+    axis = face >> 1
+    layer = halo.depth[axis] + 1 - inward if face & 1 else inward
+    return shifted(values, colour * halo.span + layer * halo.inner[axis])
+
+
+@kernel
+def start_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
+    """Collective: send the sites that border other ranks, of `colours` colours from `colour` on."""
+    for face in range(halo.faces):
+        if halo.peer[face] == SELF:
+            continue
+        outer, inner = halo.outer[face >> 1], halo.inner[face >> 1]
+        size, step = outer * inner, (halo.depth[face >> 1] + 2) * inner
+        incoming = shifted(retyped(halo.incoming, values), face * halo.room)
+        outgoing = shifted(retyped(halo.outgoing, values), face * halo.room)
+        receive(link, incoming, colours * size, halo.peer[face], face ^ 1)
+        for i in range(colours):
+            sites = _layer(halo, values, colour + i, face, 1)
+            _copy(shifted(outgoing, i * size), inner, sites, step, outer, inner, 1)
+        send(link, outgoing, colours * size, halo.peer[face], face)
+
+
+@kernel
+def finish_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
+    """Collective: fill the ghosts, from other ranks or from this rank's opposite side."""
+    wait(link)
+    for face in range(halo.faces):
+        outer, inner = halo.outer[face >> 1], halo.inner[face >> 1]
+        step = (halo.depth[face >> 1] + 2) * inner
+        for i in range(colours):
+            source, source_step = _layer(halo, values, colour + i, face ^ 1, 1), step
+            if halo.peer[face] != SELF:
+                at = face * halo.room + i * outer * inner
+                source, source_step = shifted(retyped(halo.incoming, values), at), inner
+            ghosts = _layer(halo, values, colour + i, face, 0)
+            _copy(ghosts, step, source, source_step, outer, inner, halo.sign[face])
+
+
+@inline
+def exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
+    start_exchange(halo, link, values, colour, colours)
+    finish_exchange(halo, link, values, colour, colours)

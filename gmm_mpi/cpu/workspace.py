@@ -1,0 +1,73 @@
+"""The working memory of the kernels on one block."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gmm_mpi.boxes import Shape
+from gmm_mpi.cpu.block import Block, aligned_zeros, strides
+from gmm_mpi.cpu.kernels.cluster import Clusters
+from gmm_mpi.cpu.kernels.labels import CHUNK, Forest, Graph
+from gmm_mpi.cpu.kernels.layout import SLACK, TILE, Scratch
+from gmm_mpi.cpu.kernels.probes import AXES, Probes
+from gmm_mpi.measurements import regions, wall_sums
+from gmm_mpi.spec import Point
+
+
+def new_scratch(real: DTypeLike) -> Scratch:
+    low, high, normals = (aligned_zeros(TILE + SLACK, t) for t in (np.uint32, np.uint32, real))
+    return Scratch(low, high, normals, aligned_zeros(4 * TILE, np.float64))
+
+
+def _edge_bits(extents: Shape, words: int) -> NDArray:
+    """Each axis's first layer, marked without a whole array of sites."""
+    edge = np.zeros((len(extents), words + 2), np.int64)
+    for axis, stride in enumerate(strides(extents)):
+        layers = np.arange(0, math.prod(extents), stride * extents[axis])
+        sites = np.add.outer(layers, np.arange(stride)).ravel()
+        np.bitwise_or.at(edge[axis], sites >> 6, 1 << (sites & 63))
+    return edge
+
+
+def new_graph(extents: Shape) -> tuple[Graph, Forest]:
+    """With room for the worst case, a seed at every site. Only what is used takes memory."""
+    dim, words = len(extents), -(-math.prod(extents) // 64)
+    edge, room = _edge_bits(extents, words), 64 * (words + 1)
+    graph = Graph(
+        dim, words, np.array(extents), strides(extents), np.zeros(edge.shape, np.int64), edge
+    )
+    starts, runs_before = np.zeros((2, words + 3), np.int64)[:, 1:]
+    parent, label, site = np.zeros((3, room), np.int32)
+    near, far = np.zeros((2, 64 * CHUNK * dim + SLACK), np.int32)
+    sources = aligned_zeros(64, np.int32)
+    return graph, Forest(starts, runs_before, parent, site, label, near, far, sources)
+
+
+def new_clusters(block: Block, wanted: bool) -> Clusters:
+    """For a model without h. If not `wanted`, a token of the same type."""
+    extents = block.extents if wanted else (2,) * block.dim
+    graph, forest = new_graph(extents)
+    stride = strides(block.shape)
+    origin = int(stride @ [part.start for part in block.box])
+    gap = stride[:-1] - block.extents[1:] * stride[1:] if block.dim > 1 else stride
+    edge_sites = np.zeros(math.prod(extents) // min(extents), np.int64)
+    weight, energy, flipped = (np.zeros(len(forest.site), t) for t in (np.int32, np.int64, np.int8))
+    return Clusters(graph, forest, origin, gap, 0.0, edge_sites, weight, energy, flipped)
+
+
+def plan_probes(point: Point, block: Block) -> Probes:
+    asked, lead = regions(point), AXES - block.dim
+    start, stop, wall_step = np.zeros((3, len(asked), AXES), np.int64)
+    stop[:, :lead] = 1
+    for i, region in enumerate(asked):
+        for axis, (x, own) in enumerate(zip(region.place, block.box, strict=True)):
+            start[i, lead + axis] = own.start if x is None else max(own.start, x)
+            stop[i, lead + axis] = own.stop if x is None else min(own.stop, x + 1)
+            wall_step[i, lead + axis] = axis == region.axis
+    first_wall = np.cumsum([0, *(region.walls(point) for region in asked)])
+    stride = strides(block.stored)
+    origin = int(stride @ (block.ghosts - block.origin))
+    stride = np.array([0] * lead + list(stride))
+    boxes = len(asked), start, stop, wall_step, first_wall
+    return Probes(wall_sums(point), "action" in point.measure, *boxes, origin, stride)

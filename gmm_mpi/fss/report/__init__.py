@@ -1,0 +1,1 @@
+"""The estimates as tables, and as a page."""

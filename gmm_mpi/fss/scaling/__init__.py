@@ -1,0 +1,1 @@
+"""From the averages of several sizes to v_c and the exponents."""

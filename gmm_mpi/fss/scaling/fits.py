@@ -1,0 +1,129 @@
+"""Correlated fits of scaling laws across sizes, and their average over ansätze and smallest L.
+
+Every law is linear in its parameters once the correction exponents are fixed:
+
+    y(L, channel) = design(L, channel) · parameters + Σ_ω a(channel, ω) ½ω² (ℓ/L)^ω
+
+Channels are different observables that share parameters. The amplitudes a have the weak prior
+N(0, 1), which matters only where there are too few sizes to measure them. The factor ½ω² reflects
+that a slow correction of order one would be a crossover, which no fit can extrapolate.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from gmm_mpi.fss import jackknife
+
+FAILED_FIT = 1e-4  # a fit with a smaller p-value yields no estimate
+
+
+@dataclass(frozen=True)
+class FitData:
+    lengths: np.ndarray
+    channels: tuple[str, ...]
+    values: np.ndarray  # resample, size, channel
+    design: np.ndarray  # size, channel, parameter
+    covariance: np.ndarray  # size, channel, channel; sizes are independent
+    origin: float = 0.0  # of the first parameter
+    units: float | np.ndarray = 1.0  # in which each channel's amplitudes are of order one
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
+
+
+@dataclass(frozen=True)
+class Fit:
+    min_length: int
+    omegas: tuple[float, ...]
+    parameters: np.ndarray  # resample, parameter
+    errors: np.ndarray  # including what the data leave to the prior
+    chi2: np.ndarray  # of each resample
+    dof: float
+    fitted: np.ndarray  # size, channel
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(max(self.dof, 1), self.chi2[0]))
+
+
+@dataclass(frozen=True)
+class Law:
+    """All fits of one measured, and how much each counts."""
+
+    measured: FitData
+    fits: list[Fit]
+    weights: np.ndarray  # fit, resample
+
+    @property
+    def best(self) -> Fit:
+        return self.fits[int(np.argmax(self.weights[:, 0]))]
+
+    def parameter(self, index: int) -> tuple[np.ndarray, float]:
+        """Its resamples, through which the weights vary too, and its systematic error."""
+        values = np.array([fit.parameters[:, index] for fit in self.fits])
+        resamples = (self.weights * values).sum(axis=0)
+        weights = self.weights[:, 0]
+        spread = weights @ (values[:, 0] - resamples[0]) ** 2
+        typical = weights @ np.array([fit.errors[index] for fit in self.fits]) ** 2
+        unseen = max(0.0, typical - float(jackknife.error(resamples)) ** 2)
+        return resamples, float(np.sqrt(spread + unseen))
+
+
+def covariance_of(values: np.ndarray) -> np.ndarray:
+    noise = jackknife.deviations(values)
+    return np.einsum("jla,jlb->lab", noise, noise)
+
+
+def power_law_design(lengths: np.ndarray, channels: int, sign: int) -> np.ndarray:
+    """ln y = sign · exponent · ln L + a constant for each channel."""
+    return shared_design(np.outer(sign * np.log(lengths), np.ones(channels)))
+
+
+def shared_design(first: np.ndarray) -> np.ndarray:
+    """One parameter shared by the channels, with coefficients `first`, then each one's constant."""
+    sizes, channels = first.shape
+    return np.dstack([first, np.broadcast_to(np.eye(channels), (sizes, channels, channels))])
+
+
+def fit(
+    measured: FitData, min_length: int, omegas: tuple[float, ...] = (), scale: float = 1.0
+) -> Fit:
+    """`scale` is ℓ, the size below which corrections might rival the leading term."""
+    kept = measured.lengths >= min_length
+    channels, leading = measured.design.shape[1:]
+    powers = [omega**2 / 2 * (scale / measured.lengths) ** omega for omega in omegas]
+    units = measured.units * np.eye(channels)
+    design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in powers)])
+    covariance = measured.covariance[kept] * (1 + 1e-9 * np.eye(channels))
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance))
+    rows = (whiten @ design[kept]).reshape(-1, design.shape[2])
+    data = np.einsum("lab,jlb->jla", whiten, measured.values[:, kept]).reshape(-1, len(rows))
+
+    solver = np.linalg.pinv(np.vstack([rows, np.eye(design.shape[2])[leading:]]))
+    parameters = data @ solver[:, : len(rows)].T
+    chi2 = np.square(data - parameters @ rows.T).sum(axis=1)
+    dof = len(rows) - np.trace(rows @ solver[:, : len(rows)])
+    fitted = design @ parameters[0]
+    parameters[:, 0] += measured.origin
+    errors = np.linalg.norm(solver, axis=1)
+    return Fit(min_length, omegas, parameters[:, :leading], errors[:leading], chi2, dof, fitted)
+
+
+def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
+    """The expected corrections; those with a slower leading term; those with one term more."""
+    first, *rest = omegas
+    return [omegas, (round(0.85 * first, 2), *rest), (*omegas, round(first + omegas[-1], 2))]
+
+
+def average_fits(measured: FitData, omegas: tuple[float, ...], scale: float) -> Law:
+    """Weigh each ansatz and smallest L by Akaike's criterion, counting each datum left out as a
+    parameter (W. I. Jay and E. T. Neil, 2021). That is exp(dof − χ²/2)."""
+    sizes = len(measured.lengths)
+    smallest = measured.lengths[: max(sizes - 3, 2)] if sizes > 3 else measured.lengths[:1]
+    fits = [fit(measured, int(n), terms, scale) for terms in ansatzes(omegas) for n in smallest]
+    score = np.array([fit.dof - fit.chi2 / 2 for fit in fits])
+    weights = np.exp(score - score.max(axis=0))
+    return Law(measured, fits, weights / weights.sum(axis=0))

@@ -1,0 +1,1 @@
+"""From a point's series to its averages, with errors and a verdict."""

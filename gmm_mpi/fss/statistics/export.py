@@ -1,0 +1,131 @@
+"""One row of averages a point, and its JSON and CSV forms."""
+
+import csv
+import io
+import json
+import math
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from gmm_mpi.boxes import shape_text
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.averages import PointAverages, average
+from gmm_mpi.fss.statistics.loading import Directories, group_by_point, read_stores, realization_of
+from gmm_mpi.fss.statistics.rounding_errors import rounding_errors
+from gmm_mpi.model.action import Model, Term
+from gmm_mpi.spec import Update
+from gmm_mpi.store.features import EXTRA
+from gmm_mpi.store.parts import Arrays
+
+Row = dict[str, Any]
+ALWAYS = ("m", "abs_m", "m2", "m4", "phi2", "chi", "binder", "xi")
+FEWEST_EXCITATIONS = 10
+
+
+def summarize(directories: Directories, per_realization: bool = False) -> list[Row]:
+    """The rows that `export` prints. What is withheld is None, and "reason" says why."""
+    groups = group_by_point(chain for store in read_stores(directories) for chain in store.chains)
+    if not per_realization:
+        return [point_row(average(chains, reweight=False)) for chains in groups]
+    return [
+        {"realization": number} | point_row(average(list(chains), reweight=False))
+        for group in groups
+        for (_, number), chains in groupby(group, realization_of)
+    ]
+
+
+def model_keys(model: Model) -> Row:
+    def terms(field: tuple[Term, ...]) -> list[Row]:
+        return [
+            {k: x for k, x in asdict(t).items() if k != "file_range" and x not in ("", ())}
+            for t in field
+        ]
+
+    keys = {"dim": model.dim, "sigma2": model.sigma2, "boundary": list(model.boundary)}
+    return keys | {"linear": terms(model.linear), "quadratic": terms(model.quadratic)}
+
+
+def _update_text(update: Update) -> str:
+    turns = {"angle": update.angle, "length": update.length}
+    given = [f"{name}={x:g}" for name, x in turns.items() if x not in (0, math.pi / 2)]
+    return f"{update.kind}({', '.join(given)})" if given else update.kind
+
+
+def _with_unseen_flips(averages: PointAverages) -> Arrays:
+    """The means, had one measurement caught a few sites flipped, or in 1D half of them.
+
+    Deep in order such states may be too rare to be seen, and still outweigh the noise of φ.
+    """
+    point, means = averages.point, dict(averages.means)
+    if averages.diagnostics.excited_sites < FEWEST_EXCITATIONS:
+        left = max(0, 1 - 8 / point.sites) if point.model.dim > 1 else 0
+        for name, power in {"m": 1, "abs_m": 1, "m2": 2, "m4": 4, "mz2": 2, "mz4": 4}.items():
+            factor = 1 - (1 - left**power) / averages.samples
+            means[f"grid_{name}"] = factor * means[f"grid_{name}"]
+            if (squared := f"grid_{name}_squared") in means:
+                means[squared] = factor**2 * means[squared]
+    return means
+
+
+def point_row(averages: PointAverages) -> Row:
+    point, checks = averages.point, averages.diagnostics
+    row: Row = {"shape": list(point.shape), "v": point.v} | model_keys(point.model)
+    row |= {"update": list(map(_update_text, point.update)), "precision": point.precision}
+    row["measure_every"] = point.measure_every
+    row |= {name: getattr(averages, name) for name in ("chains", "realizations", "samples")}
+
+    def put(name: str, value: Any, error: Any) -> None:
+        known = np.isfinite(value) & np.isfinite(error)
+        row[name], row[f"{name}_err"] = np.ma.array([value, error], mask=[~known] * 2).tolist()
+
+    steps = math.nan if checks.reason else point.measure_every
+    put("tau_int", checks.tau * steps, checks.tau_error * steps)
+    for name in ALWAYS:
+        put(name, math.nan, math.nan)
+    verdict = {"drift": checks.drift, "start_disagreement": checks.starts}
+    last = {name: None if math.isnan(x) else x for name, x in verdict.items()}
+    if checks.reason:
+        return row | last | {"reason": checks.reason}
+
+    unseen = quantities.of_point(point, _with_unseen_flips(averages))
+    rounding = rounding_errors(averages)
+    for name, resamples in quantities.of_point(point, averages.means).items():
+        systematic = np.hypot(unseen[name][0] - resamples[0], rounding[name])
+        put(name, resamples[0], np.hypot(jackknife.error(resamples), systematic))
+    if point.model.is_symmetric:  # the sign of M may be far slower than the blocks allow for
+        put("m", row["m"], checks.symmetric_m_error)
+    for column, resamples in averages.means.items():
+        if column.startswith(f"mean_{EXTRA}"):
+            name = column.removeprefix(f"mean_{EXTRA}")
+            taken = {name, f"{name}_err"} & {*row, *last, "reason", "realization"}
+            error = np.hypot(jackknife.error(resamples), rounding[column])
+            put(f"user_{name}" if taken else name, resamples[0], error)
+    return row | last | {"reason": None}
+
+
+def as_json(rows: Any) -> str:
+    return json.dumps(rows, indent=1, allow_nan=False) + "\n"
+
+
+def as_csv(rows: list[Row]) -> str:
+    """Shapes read 16x32, other lists are JSON, and what is withheld is empty."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, names))
+    for row in rows:
+        cells = row | ({"shape": shape_text(row["shape"])} if "shape" in row else {})
+        writer.writerow(_cell(cells.get(name)) for name in names)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps(value)
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + value  # a spreadsheet would run it as a formula
+    return value

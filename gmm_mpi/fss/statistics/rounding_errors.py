@@ -1,0 +1,65 @@
+"""Carries a point's bounds on rounding into the errors of its averages."""
+
+import numpy as np
+
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.averages import PointAverages
+from gmm_mpi.fss.statistics.loading import at_simulated_v
+from gmm_mpi.model.rounding import least_mass, rounding
+from gmm_mpi.store import blocksums
+from gmm_mpi.store.features import EXTRA
+from gmm_mpi.store.parts import Arrays
+
+# How each goes with the scale of φ, where that is not as its square.
+POWERS = {"m": 1, "abs_m": 1, "m4": 4, "binder": 0, "binder_mean": 0, "mz2": 0, "mz4": 0}
+SUMMING = 2.0**-50  # relative, of a mean in float64; χ is a difference of two
+
+
+def _moved(averages: PointAverages, means: Arrays, shift: float) -> Arrays:
+    """The means at v + shift, by the slope of those that are reweighted."""
+    step = blocksums.span(averages.point) * blocksums.NEAR_NODES[-1]
+
+    def move(grid: np.ndarray) -> np.ndarray:
+        middle = grid.shape[-1] // 2
+        slope = (grid[..., middle + 1] - grid[..., middle - 1]) / (2 * step)
+        return grid + shift * np.where(np.isfinite(slope), slope, 0)[..., None]
+
+    return {name: move(x) if name.startswith("grid_") else x for name, x in means.items()}
+
+
+def _noisier(means: Arrays, variance: float) -> Arrays:
+    """The means, had each mode of M this much more variance."""
+    m2, m4 = means["grid_m2"], means["grid_m4"]
+    added = {"grid_m2": m2 + variance + SUMMING * m2, "grid_m4": m4 + 6 * variance * m2}
+    return means | added | {name: means[name] + variance for name in {"mean_m_k2"} & set(means)}
+
+
+def rounding_errors(averages: PointAverages) -> Arrays:
+    """By the names of `quantities.of_point`, and by the columns of the extra measurements."""
+    point, bounds = averages.point, rounding(averages.point)
+    means = {name: x[:1] for name, x in averages.means.items()}
+    variance = bounds.noise / least_mass(point.model) / point.sites
+    values, moved, noisier = (
+        {name: x[0] for name, x in quantities.of_point(point, variant).items()}
+        for variant in (
+            means,
+            _moved(averages, means, bounds.coupling * point.v),
+            _noisier(means, variance),
+        )
+    )
+    m_error = bounds.field * abs(values.get("chi_connected", 0.0))
+    scale = bounds.coupling + m_error / np.sqrt(values["m2"])
+    errors = {
+        name: POWERS.get(name, 2) * scale * abs(x)
+        + np.nansum([abs(moved[name] - x), abs(noisier[name] - x)])
+        for name, x in values.items()
+    }
+    errors["m"] += m_error
+    errors["phi2"] += variance * point.sites
+    # The extras are not reweighted, and are taken to respond as M² does.
+    response = errors["m2"] / at_simulated_v(means["grid_m2"])[0]
+    errors |= {n: response * abs(x[0]) for n, x in means.items() if n.startswith(f"mean_{EXTRA}")}
+    for name, sites in {"action": point.sites, "action_density": 1}.items():
+        if (column := f"mean_{EXTRA}{name}") in means:
+            errors[column] = 2 * scale * abs(means[column][0]) + bounds.action * sites
+    return errors

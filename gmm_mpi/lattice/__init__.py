@@ -1,1 +1,0 @@
-"""The split lattice: its geometry, halo exchange, and clusters that cross ranks."""

@@ -1,0 +1,78 @@
+"""The table of measurements, and the names of the columns that a point records."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from gmm_mpi.spec import Point
+
+Place = tuple[int | None, ...]  # a coordinate on each axis, or None along a free one
+
+
+class Sum(NamedTuple):
+    """Over the lattice, of the rule of the same name in `rules/sums.py`."""
+
+    is_exported: bool = True  # as its plain mean; the analysis has its own uses for the others
+    is_integer: bool = False  # small ones, which add up exactly and faster
+    has_rule: bool = True  # if not, the engine comes by it on the way
+
+
+SUMS = {
+    "phi": Sum(is_exported=False),
+    "z": Sum(is_exported=False, is_integer=True),
+    "phi2": Sum(is_exported=False),
+    "z_phi": Sum(is_exported=False),
+    "z_force": Sum(is_exported=False),
+    "z_stiffness": Sum(is_exported=False, has_rule=False),  # z·(K + r)z
+    "z_links": Sum(is_exported=False, is_integer=True),
+    "z_flips": Sum(is_exported=False, has_rule=False),  # by local updates, in the measured step
+}
+# Σ W² and Σ W⁴ over the clusters of the step's last update, with W = Σ_C z.
+CLUSTER_SUMS = ("cluster_z2", "cluster_z4")
+# What `measure` may ask for. All but the first are sums over the walls of `regions`.
+EXTRAS = ("action", "correlator", "profile", "defect", "surface")
+WALL_SUMS = 3  # φ, φ² and z
+
+
+def standard_names(point: "Point") -> tuple[str, ...]:
+    """The modes are Σ φ cos k(x + ½) and its kin, with k = 2π/L, or π/L if x is not periodic."""
+    waves = ("phi_cos", "phi_sin", "z_cos", "z_sin")
+    modes = (f"{wave}_{axis}" for axis in range(point.model.dim) for wave in waves)
+    # Cluster sums estimate moments only if flips are fair and nothing moves φ afterwards.
+    weighs = not point.update[-1].is_local and point.model.is_symmetric
+    return (*SUMS, *modes, *CLUSTER_SUMS * weighs)
+
+
+class Region(NamedTuple):
+    """The sites at `place`, in walls across `axis` (None: in one)."""
+
+    name: str  # "" for the whole lattice
+    place: Place
+    axis: int | None
+
+    def walls(self, point: "Point") -> int:
+        return 1 if self.axis is None else point.shape[self.axis]
+
+    def sites(self, point: "Point") -> int:
+        return math.prod(n for n, x in zip(point.shape, self.place, strict=True) if x is None)
+
+
+def layers(point: "Point") -> list[Region]:
+    """Each defect and free surface, measured or not."""
+    model, axes = point.model, range(point.model.dim)
+    places = {f"defect{i}": term.coordinates(point.shape) for i, term in enumerate(model.defects)}
+    for axis in (axis for axis in axes if model.boundary[axis] == "open"):
+        places[f"surface{axis}"] = tuple(0 if a == axis else None for a in axes)
+    return [Region(name, at, at.index(None) if None in at else None) for name, at in places.items()]
+
+
+def regions(point: "Point") -> list[Region]:
+    """Those that `measure` asks for."""
+    dim, is_whole = point.model.dim, bool({"profile", "correlator"} & set(point.measure))
+    asked = [layer for layer in layers(point) if layer.name.startswith(point.measure)]
+    return asked + [Region("", (None,) * dim, axis) for axis in range(dim * is_whole)]
+
+
+def wall_sums(point: "Point") -> int:
+    """How many an engine takes at a measurement. The action counts as the first."""
+    return 1 + WALL_SUMS * sum(r.walls(point) for r in regions(point)) if point.measure else 0

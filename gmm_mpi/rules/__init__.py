@@ -1,0 +1,1 @@
+"""What happens at a site, lane by lane. It knows nothing of memory, processors or engines."""

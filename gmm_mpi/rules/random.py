@@ -1,0 +1,70 @@
+"""Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, SC11).
+
+The 128-bit counter is an index (48 bits), a purpose (16), the step (48) and the place in the
+step (16). A block gives two 64-bit halves, low and high, of two 32-bit words each.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmm_mpi.rules.approx import log, sincos
+from gmm_mpi.rules.jit import inline
+from gmm_mpi.rules.lanes import convert, fma, join_words, splat, sqrt, view
+from gmm_mpi.rules.vector import Lanes
+
+INDEX_BITS = 48
+LAST_STEP = 2**INDEX_BITS - 1  # its random numbers make the hot start
+_WORD = 2**32 - 1
+
+
+class Stream(NamedTuple):
+    """The random numbers of one update of one chain."""
+
+    key: int
+    moment: int  # step | place << 48
+
+
+@inline
+def _round(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, ...]:
+    """Words stay in 64-bit lanes, whose upper halves hold rubbish that the multiplier ignores."""
+    a, b, c, d = words
+    left, right = (a & _WORD) * 0xD2511F53, (c & _WORD) * 0xCD9E8D57
+    key0, key1 = key + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
+    return (right >> 32) ^ (b ^ key0), right, (left >> 32) ^ (d ^ key1), left
+
+
+@inline
+def _five_rounds(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, ...]:
+    # Written out, since LLVM would keep a loop, and make the round keys anew for every block.
+    words = _round(_round(words, key, turn), key, turn + 1)
+    return _round(_round(_round(words, key, turn + 2), key, turn + 3), key, turn + 4)
+
+
+@inline
+def philox(position: Lanes, moment: Lanes, key: int) -> tuple[Lanes, Lanes]:
+    """The block's low and high halves at each uint64 lane of the counter (position, moment)."""
+    counter = position, position >> 32, moment, moment >> 32
+    a, b, c, d = _five_rounds(_five_rounds(counter, key, 0), key, 5)
+    return join_words(a, b), join_words(c, d)
+
+
+@inline
+def word_at(stream: Stream, purpose: int, index: Lanes) -> Lanes:
+    """The first word of the block at each lane's index."""
+    position = view(index, np.uint64) | (purpose << INDEX_BITS)
+    return convert(philox(position, splat(stream.moment, position), stream.key)[0], np.uint32)
+
+
+@inline
+def uniform(word: Lanes, like: Lanes) -> Lanes:
+    """(k + ½) / 2³¹, where k is the top 31 bits of the word."""
+    return fma(convert(word >> 1, like), 2.0**-31, 2.0**-32)
+
+
+@inline
+def normal_pair(words: Lanes, like: Lanes) -> tuple[Lanes, Lanes]:
+    """Box-Muller: the low word of each uint64 lane gives the radius, and the high one the angle."""
+    radius = sqrt(-2 * log(uniform(convert(words, np.uint32), like), like))
+    sin, cos = sincos(convert(words >> 32, np.uint32), like)
+    return radius * cos, radius * sin

@@ -1,0 +1,1 @@
+"""One Markov chain, on whichever engine."""

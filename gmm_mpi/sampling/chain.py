@@ -1,0 +1,222 @@
+"""One Markov chain on one communicator."""
+
+import copy
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gmm_mpi.boxes import Box, extents, slabs, within
+from gmm_mpi.collective import Comm, attempt
+from gmm_mpi.cpu import cache
+from gmm_mpi.cpu.engine import CpuEngine
+from gmm_mpi.cpu.grid import check_grid, choose_grid, smallest_share
+from gmm_mpi.cpu.kernels.draws import fill_words
+from gmm_mpi.cpu.split.link import rest_until_all_arrive
+from gmm_mpi.errors import BadInput
+from gmm_mpi.measurements import standard_names
+from gmm_mpi.model.action import Model
+from gmm_mpi.model.arrays import require_unchanged
+from gmm_mpi.rules.random import LAST_STEP
+from gmm_mpi.sampling import disorder
+from gmm_mpi.sampling.engine import Engine
+from gmm_mpi.sampling.neighbours import shift
+from gmm_mpi.sampling.walls import check_observables, extra_columns
+from gmm_mpi.spec import ChainSpec, Point
+
+Observable = Callable[["Chain"], ArrayLike]
+ADDITIVITY = 1e-9  # far above the rounding of a sum in float64
+
+
+class Chain:
+    """A field, and the number of steps that led to it.
+
+    Every rank of `comm` makes the chain, and calls the methods marked collective. Without `comm`
+    the whole lattice is on this rank. Each of `observables` returns this rank's part of a sum.
+    """
+
+    def __init__(
+        self,
+        spec: ChainSpec,
+        comm: Comm | None = None,
+        grid: tuple[int, ...] | None = None,
+        observables: Mapping[str, Observable] | None = None,
+    ) -> None:
+        point, model, ranks = spec.point, spec.point.model, comm.size if comm else 1
+        self.spec, self.grid = spec, tuple(grid) if grid else choose_grid(point.shape, ranks)
+        self._comm, self._observables = comm if ranks > 1 else None, dict(observables or {})
+        check_grid(point.shape, self.grid, ranks)
+        check_observables(point, self._observables)
+        h = partial(disorder.linear_field, spec) if model.linear else None
+        diagonal = partial(disorder.diagonal, spec) if model.has_diagonal else None
+        self._require_unchanged_files()
+        self._engine: Engine = CpuEngine(spec, self._comm, self.grid, h, diagonal)
+        self._require_unchanged_files()  # also while the ranks were reading
+        self.box = self._engine.box  # this rank's part of the lattice, as slices of the whole
+        self._names, self._read_as, self._looks = standard_names(point), point.precision, 0
+
+    def _require_unchanged_files(self) -> None:
+        model, comm = self.spec.point.model, self._comm
+        if comm is None:
+            require_unchanged([model])
+        elif any(term.sha256 for term in model.terms):
+            comm.Barrier()
+            _, complaint = attempt(lambda: require_unchanged([model] if comm.rank == 0 else []))
+            if complaint := comm.bcast(complaint):
+                raise complaint
+
+    @property
+    def step(self) -> int:
+        return self._engine.step
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self._engine.step = step
+
+    def _summed(self, values: NDArray) -> NDArray:
+        if self._comm is not None and values.size:
+            self._comm.Allreduce(values.copy(), values)
+        return values
+
+    def _checked(self, steps: int) -> int:
+        if not 0 <= steps < LAST_STEP - self.step:
+            raise BadInput(f"a chain at step {self.step} cannot take {steps} more")
+        return int(steps)
+
+    def advance(self, steps: int = 1) -> None:
+        """Collective: take `steps` steps, and measure nothing."""
+        self._engine.advance(self._checked(steps))
+
+    def sample(
+        self, steps: int, origin: int = 0, every: int | None = None, extras: bool = True
+    ) -> dict[str, NDArray]:
+        """Collective: take `steps` steps, and return named columns, the same on every rank.
+
+        There is a row for each step t at which t − `origin` is a multiple of `every`, by default
+        the point's `measure_every`. Without `extras` there are only the standard columns.
+        """
+        every = int(every or self.spec.point.measure_every)
+        end = self.step + steps
+        moments = range(self.step + 1 + (origin - self.step - 1) % every, end + 1, every)
+        if extras and self._observables:
+            return self._sample_observables(moments, end)
+        return self._sample(moments, end, extras)
+
+    def _sample(self, moments: range, end: int, extras: bool = True) -> dict[str, NDArray]:
+        sums, walls = self._engine.sample(self._checked(end - self.step), moments, extras)
+        columns = dict(zip(self._names, self._summed(sums), strict=True))
+        if walls.shape[1]:
+            columns |= extra_columns(self.spec.point, self._summed(walls))
+        return columns
+
+    def _sample_observables(self, moments: range, end: int) -> dict[str, NDArray]:
+        """Stop at each measurement. With none, one look at the observables gives their shapes."""
+        rows = []
+        for stop in moments or [self.step]:
+            row = self._sample(range(stop, stop + bool(moments)), stop)
+            self._looks += 1
+            for name, observable in self._observables.items():
+                if self._looks.bit_count() == 1:  # at looks 1, 2, 4, 8, ...
+                    self._require_additive(name, observable)
+                values = np.array([observable(self)], np.float64)
+                row[name] = self._summed(values)[: len(moments)]
+            rows.append(row)
+        self.advance(end - self.step)
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+    def _require_additive(self, name: str, observable: Observable) -> None:
+        """Collective. What differs between a box and its two halves depends on the split."""
+
+        chain = self
+        if min(smallest_share(self.spec.point.shape, self.grid)) < 2:  # too thin, and so tiny
+            (chain := Chain(self.spec)).advance(2)
+
+        def value_on(axis: int, start: int, stop: int) -> NDArray:
+            part = copy.copy(chain)
+            part.box = (*chain.box[:axis], slice(start, stop), *chain.box[axis + 1 :])
+            part._read_as = "float64"
+            return np.array(observable(part), np.float64)
+
+        for axis in (axis for axis, parts in enumerate(self.grid) if parts > 1):
+            start, stop = chain.box[axis].start, chain.box[axis].stop
+            middle = (start + stop) // 2
+            whole, low, high = (
+                value_on(axis, *ends) for ends in ((start, stop), (start, middle), (middle, stop))
+            )
+            differs = not whole.shape == low.shape == high.shape or np.any(
+                abs(whole - low - high) > ADDITIVITY * (1 + abs(low) + abs(high))
+            )
+            if self._summed(np.array([differs], np.int64))[0]:
+                raise BadInput(
+                    f"the observable {name!r} depends on how the lattice is split. It must be a "
+                    "sum over the sites of chain.box: take neighbours from chain.shifted(axis), "
+                    "not from np.roll. Or keep each chain on one rank."
+                )
+
+    def slabs(self) -> list[Box]:
+        """Boxes that tile `box`, each small enough to copy."""
+        return slabs(self.box)
+
+    def read(self, box: Box | None = None) -> tuple[NDArray, NDArray]:
+        """Copies of φ and z on `box`, by default all of this rank's."""
+        phi, z = self._engine.read(box or self.box)
+        return phi.astype(self._read_as, copy=False), z
+
+    def shifted(self, axis: int, by: int = 1) -> tuple[NDArray, NDArray]:
+        """Collective: φ and z `by` sites further along `axis`, for each site of `box`.
+
+        They change sign across an antiperiodic seam, and are zero beyond an open end.
+        """
+        point, whole = self.spec.point, self._engine.box
+        if not -len(whole) <= axis < len(whole):
+            raise BadInput(f"a lattice in {len(whole)} dimensions has no axis {axis}")
+        move = partial(shift, point, self.grid, self._comm, axis % len(whole), by)
+        phi, z = (move(values)[within(self.box, whole)] for values in self.read(whole))
+        return phi, z
+
+    def write(self, phi: ArrayLike, z: ArrayLike | None = None, box: Box | None = None) -> None:
+        """Set φ and z on `box`, by default all of this rank's. z defaults to the sign of φ."""
+        box = box or self.box
+        phi = np.broadcast_to(np.asarray(phi, self.spec.point.precision), extents(box))
+        z = np.broadcast_to(np.where(phi < 0, -1, 1) if z is None else z, extents(box))
+        if not (np.isfinite(phi).all() and (np.abs(z) == 1).all()):
+            raise BadInput("φ must be finite, and z must be +1 or −1")
+        self._engine.write(box, phi, z)
+
+    def checksum(self) -> str:
+        """Collective: a hash of φ and z, the same on any decomposition."""
+        part = np.array([self._engine.checksum()], np.uint64)
+        return f"{self._summed(part)[0]:016x}"
+
+    @property
+    def traffic(self) -> tuple[int, int]:
+        """The messages and bytes that this rank has sent during steps."""
+        return self._engine.traffic()
+
+
+def compile_kernels(points: Iterable[Point], comm: Comm | None = None) -> None:
+    """Collective: have the kernels ready.
+
+    For each kind of processor one rank compiles them or reads the cache, and sends them on.
+    """
+    precisions = sorted({point.precision for point in points})
+
+    def load() -> None:
+        for precision in precisions:
+            point = Point(Model(1.0, ("periodic",)), (2,), 1.0, precision=precision)
+            chain = Chain(ChainSpec(point, 0))
+            chain.advance()
+            chain.checksum()
+        fill_words(0, np.zeros(0, np.int64), np.zeros(0, np.uint32))
+
+    if comm is None or comm.size == 1:
+        return load()
+    alike = comm.Split(zlib.crc32(cache.TARGET.encode()) >> 1)
+    if alike.rank == 0:
+        load()
+    rest_until_all_arrive(comm)
+    cache.LOADED.update(alike.bcast(cache.LOADED))
+    alike.Free()
+    return load()

@@ -1,0 +1,97 @@
+"""Decides how long a chain thermalises, from its integer sums at fixed step counts.
+
+At steps T = 128, 256, 512, ... the stretch from T/2 to T is cut into 64 blocks. While the chain
+drifts, or the stretch is short against its slowest mode, neighbouring blocks' means are alike. It
+passes once their correlation is below 0.7 in every watched sum, which takes T of about 60
+autocorrelation times. It then runs T/4 steps more, to forget the fluctuation that let it pass.
+
+Under local updates a critical lattice has quiet spells, which look settled and are not. Such a
+chain must therefore also outlast the relaxation time that the size of its fluctuations implies.
+"""
+
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gmm_mpi.spec import Point
+
+if TYPE_CHECKING:
+    from gmm_mpi.sampling.chain import Chain
+
+BLOCKS = 64
+FIRST_CHECK = 2 * BLOCKS
+SAMPLES_PER_BLOCK = 8
+MOST_CORRELATION = Fraction(7, 10)
+# A local chain whose block means of |Σz| have the variance χ·sites needs this many times χ^(5/4)
+# steps. At v_c in 2D, τ grows as that power of χ; in more dimensions it grows more slowly.
+STEPS_PER_SUSCEPTIBILITY = 800
+TYPICAL_STEPS = 640  # of the default step near v_c
+
+
+class Verdict(NamedTuple):
+    steps: int
+    settled: bool
+
+
+def next_check(step: int) -> int:
+    return max(FIRST_CHECK, 1 << step.bit_length())
+
+
+def expected_steps(step: int) -> int:
+    """For planning: where a chain that has not passed by `step` might end its thermalisation."""
+    return max(TYPICAL_STEPS, next_check(step) * 5 // 4)
+
+
+def critical_steps(point: Point) -> int:
+    """Twenty autocorrelation times of the heat-bath at v_c."""
+    return int(1.5 * max(point.shape) ** 2.17)
+
+
+def last_check(point: Point) -> int:
+    return max(1 << 13, 24 * critical_steps(point))
+
+
+def scatter(sums: list[int], lag: int = 0) -> int:
+    """len(sums)³ times their autocovariance, exactly, so that every machine decides alike."""
+    total = sum(sums)
+    centred = [len(sums) * value - total for value in sums]
+    return sum(a * b for a, b in zip(centred, centred[lag:], strict=False))
+
+
+def is_correlated(sums: list[int]) -> bool:
+    return scatter(sums, lag=1) > MOST_CORRELATION * scatter(sums)
+
+
+class Thermalizer:
+    def __init__(self, point: Point, window: np.ndarray | None = None) -> None:
+        self.point = point
+        # The sign of Σz need settle only where a field h makes it matter.
+        watched = 2 if point.model.is_symmetric else 3
+        self.window = np.zeros((BLOCKS, watched), np.int64) if window is None else window
+
+    def advance(self, chain: "Chain", most: int) -> Verdict | None:
+        """Collective over the chain's ranks. Takes at least one step and at most `most`."""
+        start, check = chain.step, next_check(chain.step)
+        if start < check // 2:
+            chain.advance(min(most, check // 2 - start))
+            return None
+        block = check // 2 // BLOCKS
+        stride = max(1, block // SAMPLES_PER_BLOCK)
+        rows = chain.sample(min(most, check - start), every=stride, extras=False)
+        moments = np.arange(start // stride + 1, chain.step // stride + 1) * stride
+        values = np.array([abs(rows["z"]), rows["z_links"], rows["z"]], np.int64).T
+        blocks = (moments - check // 2 - 1) // block
+        np.add.at(self.window, blocks, values[:, : self.window.shape[1]])
+        if chain.step < check:
+            return None
+        sums = self.window.T.tolist()
+        settled = not any(map(is_correlated, sums))
+        if settled and not self.point.has_clusters and check < critical_steps(self.point):
+            samples = block // stride
+            chi = Fraction(scatter(sums[0]), BLOCKS**3 * samples**2 * self.point.sites)
+            settled = Fraction(check, STEPS_PER_SUSCEPTIBILITY) ** 4 >= chi**5
+        self.window = np.zeros_like(self.window)
+        if settled or check >= last_check(self.point):
+            return Verdict(check * 5 // 4, settled)
+        return None

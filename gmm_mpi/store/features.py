@@ -1,0 +1,83 @@
+"""The functions of one measurement whose averages the analysis needs."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from gmm_mpi.measurements import CLUSTER_SUMS, SUMS, layers, standard_names
+from gmm_mpi.spec import Point
+from gmm_mpi.store.parts import Arrays
+
+Columns = Mapping[str, np.ndarray]
+
+EXTRA = "extra_"  # keeps users' names apart from ours
+
+
+def periodic_axes(point: Point) -> list[int]:
+    """The first periodic axis, which defines ξ, and after it those equivalent to it."""
+    model = point.model
+    axes = [axis for axis, kind in enumerate(model.boundary) if kind == "periodic"]
+    if any(term.kind in ("defect", "file") for term in model.terms):
+        return axes[:1]
+    return [axis for axis in axes if point.shape[axis] == point.shape[axes[0]]]
+
+
+def exported(point: Point, names: Iterable[str]) -> list[str]:
+    """Those of the raw columns whose plain means are reported."""
+    ours = {*standard_names(point)} - {name for name, entry in SUMS.items() if entry.is_exported}
+    return [name for name in names if name not in ours]
+
+
+def needed_columns(point: Point, stored: list[str]) -> list[str]:
+    """Those of the stored raw columns that the functions here read."""
+    axes = periodic_axes(point)
+    used = {"phi", "z", "phi2", "z_phi", "z_force", "z_stiffness", "z_flips", *CLUSTER_SUMS}
+    used |= {f"z_{wave}_{axis}" for wave in ("cos", "sin") for axis in axes}
+    used |= {f"phi_{wave}_{axis}" for wave in ("cos", "sin") for axis in axes[:1]}
+    used.update(exported(point, stored))
+    return [name for name in stored if name in used]
+
+
+def of_signs(point: Point, columns: Columns) -> Arrays:
+    """Functions of z alone, which a shift of φ with the wells leaves as they are."""
+    mz = columns["z"] / point.sites
+    mz2 = mz * mz
+    found = {"mz": mz, "abs_mz": np.abs(mz), "mz2": mz2, "mz4": mz2 * mz2}
+    if axes := periodic_axes(point):
+        power = sum(columns[f"z_cos_{a}"] ** 2 + columns[f"z_sin_{a}"] ** 2 for a in axes)
+        found["mz_k2"] = np.asarray(power) / (len(axes) * float(point.sites) ** 2)
+    for layer in layers(point):
+        if f"{layer.name}_z" in columns:
+            found[f"{layer.name}_overlap"] = mz * columns[f"{layer.name}_z"] / layer.sites(point)
+    return found
+
+
+def unweighted(point: Point, columns: Columns, signs: Columns) -> Arrays:
+    """What is averaged at the simulated v only. `signs` is the result of `of_signs`."""
+    sites = float(point.sites)
+    energy = columns["z_force"] / sites
+    found = {"energy": energy, "energy2": energy * energy}
+    found |= {name: columns[name] / sites for name in ("phi2", "z_phi", "z_flips")}
+    for axis in periodic_axes(point)[:1]:
+        cos, sin = (columns[f"phi_{wave}_{axis}"] / sites for wave in ("cos", "sin"))
+        found |= {"m_cos": cos, "m_sin": sin, "m_k2": cos * cos + sin * sin}
+    if "cluster_z2" in columns:
+        # The average of Z² or Z⁴ over all flips of the clusters, less its value after this one.
+        # The mean of that excess vanishes, also times anything that flips leave alone.
+        w2, w4 = columns["cluster_z2"] / sites**2, columns["cluster_z4"] / sites**4
+        excess = {"excess2": w2 - signs["mz2"], "excess4": 3 * w2 * w2 - 2 * w4 - signs["mz4"]}
+        found |= excess | {f"{name}_z_phi": x * found["z_phi"] for name, x in excess.items()}
+    return found | {EXTRA + name: x for name, x in _extras(point, columns).items()}
+
+
+def _extras(point: Point, columns: Columns) -> Arrays:
+    found = {name: columns[name] for name in exported(point, columns)}
+    if "action" in found:
+        found["action_density"] = found["action"] / point.sites
+    for layer in layers(point):
+        if f"{(name := layer.name)}_phi" in found:
+            m = found.pop(f"{name}_phi") / layer.sites(point)
+            found.pop(f"{name}_z")
+            found |= {f"{name}_m": m, f"{name}_abs_m": np.abs(m), f"{name}_m2": m**2}
+            found |= {f"{name}_m4": m**4, f"{name}_bulk": m * columns["phi"] / point.sites}
+    return found

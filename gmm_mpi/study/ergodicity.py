@@ -1,0 +1,42 @@
+"""The updates of a step, and whether together they reach every field."""
+
+import math
+
+from gmm_mpi.errors import BadInput
+from gmm_mpi.model.action import Model
+from gmm_mpi.spec import Update
+from gmm_mpi.study.conversion import BadKey, Keys
+from gmm_mpi.updates import UPDATES
+
+# A trajectory this near a multiple of π is a reflection typed with few digits.
+LEAST_SINE = 1e-2
+
+
+def build_update(entry: Keys) -> Update:
+    if len(entry) > 1 + UPDATES[entry["kind"]].turns:
+        raise BadKey(
+            "only a hamiltonian update takes an angle or a length, and not both", ("update",)
+        )
+    if not UPDATES[entry["kind"]].turns:
+        return Update(entry["kind"])
+    angle = entry.get("angle", 0.0 if "length" in entry else math.pi / 2)
+    return Update(entry["kind"], angle, entry.get("length", 0.0))
+
+
+def require_ergodic(step: tuple[Update, ...], model: Model) -> None:
+    r = sum(term.strength for term in model.quadratic if term.kind == "constant")
+    omega = math.sqrt(max(2 * model.dim + 1 / model.sigma2 + r, 0))
+
+    def renews_phi(update: Update) -> bool:
+        kind, sine = UPDATES[update.kind], math.sin(update.angle + omega * update.length)
+        return kind.draws_phi and (not kind.turns or abs(sine) >= LEAST_SINE)
+
+    if not any(map(renews_phi, step)):
+        raise BadInput(
+            'this step is not ergodic, as nothing draws φ afresh: add "heatbath", '
+            'or a "hamiltonian" whose angle ωτ is no multiple of π'
+        )
+    if not any(UPDATES[update.kind].moves_z for update in step):
+        raise BadInput(
+            'this step is not ergodic, as nothing changes z: add "heatbath", "gibbs" or "cluster"'
+        )
