@@ -5,39 +5,19 @@
 The bias is that of M² at the first measurement, in units of its standard deviation in equilibrium.
 """
 
+import sys
+from pathlib import Path
+
 import numpy as np
 
-from gmm_mpi import Chain, Study
-from gmm_mpi.sampling.thermalization import Thermalizer
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the tests run short forms of the same trials
+
+from tests.trials.thermalization import trial
 
 DEFAULT, LOCAL = ["heatbath", "cluster"], ["heatbath"]
 # L, the step, and the number of chains.
 CASES = [(16, DEFAULT, 2000), (64, DEFAULT, 400), (512, DEFAULT, 12)]
 CASES += [(16, LOCAL, 2000), (32, LOCAL, 600), (64, LOCAL, 200)]
-
-
-def thermalized(spec, batch=10**9):
-    """The chain at the end of its thermalisation, and the verdict."""
-    chain, thermalizer = Chain(spec), Thermalizer(spec.point)
-    while not (verdict := thermalizer.advance(chain, batch)):
-        pass
-    chain.advance(verdict.steps - chain.step)
-    return chain, verdict
-
-
-def trial(size, update, chains, thermalize=thermalized):
-    """Each chain's thermalisation, and the bias with its error."""
-    keys = {"L": size, "sigma2": 0.2, "v": 0.8411, "seed": 1}
-    study = Study(**keys, update=update)
-    steps, first = [], []
-    for index in range(chains):
-        chain, _ = thermalize(study.chain(index))
-        steps.append(chain.step)
-        first.append(chain.sample(1)["phi"][0] ** 2)
-    reference = Chain(Study(**keys).chain(chains))
-    reference.advance(1000)
-    equilibrium = reference.sample(200 * chains)["phi"] ** 2
-    return steps, (np.mean(first) - equilibrium.mean()) / equilibrium.std(), (1.05 / chains) ** 0.5
 
 
 if __name__ == "__main__":

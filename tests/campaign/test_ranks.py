@@ -11,8 +11,9 @@ import h5py
 import numpy as np
 import pytest
 
-from benchmarks.kills import require_same, torture
 from gmm_mpi import Chain, Study, load, run
+from tests.comparison import require_same
+from tests.trials.kills import torture
 
 FAULTS = Path(__file__).with_name("faults.py")
 STUDY = """
@@ -58,7 +59,7 @@ def unshared(*flags):
     """The command that runs another in namespaces of its own."""
     command = ["unshare", *flags]
     if sys.platform != "linux" or subprocess.run([*command, "true"]).returncode:
-        pytest.skip("needs unprivileged namespaces")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs unprivileged namespaces")
     return command
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Chain, Study, load, run
 from gmm_mpi.campaign import capacity, compatibility, sampler, worker
 from gmm_mpi.campaign.running_chain import RunningChain
@@ -17,6 +16,7 @@ from gmm_mpi.campaign.stopping import parse_duration, slurm_seconds_left
 from gmm_mpi.cli import program
 from gmm_mpi.store.blocksums import reduce
 from gmm_mpi.store.directory import OutputDirectory
+from tests.comparison import require_same
 
 KEYS = {"L": [4, 8], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 500, "seed": 5}
 ENDLESS = KEYS | {"steps": 10**12, "measure_every": 10**8, "thermalize": 0}

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.scheduler import STUDIES, point_of, simulate
 from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.schedule import Work, make_schedule
 from gmm_mpi.cpu.estimates import bytes_per_rank
 from gmm_mpi.cpu.grid import can_split
+from tests.trials.scheduler import STUDIES, point_of, simulate
 
 
 def widths(sizes, ranks, ranks_per_chain=None, memory=1e10):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import require_same
 from gmm_mpi import Study, load, run
+from tests.comparison import require_same
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="preloads a library")
 

@@ -1,8 +1,8 @@
 import pytest
 
-from benchmarks.thermalization import thermalized, trial
 from gmm_mpi import Chain, Study, load, run
 from gmm_mpi.sampling import thermalization
+from tests.trials.thermalization import thermalized, trial
 
 CRITICAL = {"sigma2": 0.2, "v": 0.8411, "seed": 1}
 

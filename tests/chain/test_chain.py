@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Term
@@ -28,6 +29,16 @@ GOLDEN = {
 }
 GOLDEN_SCRIPT = "from tests.chain.test_chain import checksums; print(*checksums())"
 
+COMPILE_SCRIPT = """
+from numba import typeof
+from gmm_mpi.cpu import engine
+from tests.chain.cases import spec
+steps = engine.run_steps
+engine.run_steps = lambda *arguments: steps.compile(tuple(map(typeof, arguments)))
+engine.CpuEngine(spec((8, 8)), None, (1, 1), None, None)
+assert steps.signatures
+"""
+
 
 def checksums():
     chains = [Chain(case) for case in (*varied((18, 50)), spec((6, 8, 10)), spec((4, 4, 4, 6)))]
@@ -42,18 +53,24 @@ def test_golden_checksums_pin_the_sampler_version():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 @pytest.mark.parametrize(
-    "settings",
+    ("needs", "settings"),
     [
-        {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""},
-        {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
-        {"NUMBA_ENABLE_AVX": "0"},
+        ("sse2", {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}),
+        ("sse2", {"NUMBA_ENABLE_AVX": "0"}),
+        ("avx2", {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}),
+        ("avx512f", {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": "+avx2,+avx512f"}),
     ],
-    ids=["sse2", "avx2", "avx-disabled"],
 )
-def test_older_processors_give_the_same_bits(settings):
-    older = os.environ | settings
-    output = subprocess.check_output([sys.executable, "-c", GOLDEN_SCRIPT], env=older, text=True)
-    assert output.split() == GOLDEN[SAMPLER_VERSION]
+def test_each_vector_path_gives_the_same_bits(needs, settings):
+    def python(script):
+        return subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | settings, text=True
+        )
+
+    if not get_host_cpu_features()[needs]:
+        python(COMPILE_SCRIPT)
+        pytest.skip(f"this processor lacks {needs}: that vector path was compiled, but not run")
+    assert python(GOLDEN_SCRIPT).split() == GOLDEN[SAMPLER_VERSION]
 
 
 def test_the_field_and_the_step_are_the_whole_state():
@@ -152,11 +169,14 @@ def test_extras():
     assert "defect0_correlator" not in found
 
 
-def test_measuring_does_not_change_the_chain():
-    case = spec((8, 8))
-    assert (
-        case.id == replace(case, point=replace(case.point, measure_every=7, measure=("action",))).id
-    )
+@pytest.mark.parametrize("case", varied((10, 12)))
+def test_measuring_does_not_change_the_chain(case):
+    point = replace(case.point, measure_every=2, measure=("action", "profile", "correlator"))
+    quiet = Chain(case)
+    measured = Chain(replace(case, point=point), observables={"near": lambda c: c.shifted(0)[0]})
+    quiet.advance(7)
+    assert len(measured.sample(7)["action"]) == 3
+    assert (measured.spec.id, measured.checksum()) == (case.id, quiet.checksum())
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ import pytest
 import gmm_mpi
 from gmm_mpi.fss import jackknife, summarize
 from gmm_mpi.fss.notation import with_error
-from gmm_mpi.fss.scaling import universality
 from gmm_mpi.fss.statistics.export import as_csv
 from gmm_mpi.model import exact
+from gmm_mpi.sampling import disorder
 
 V_C = 0.8411
 ISING = {
@@ -27,7 +27,7 @@ ISING = {
     "eta": 0.25,
     "binder_star": 0.6107,
 }
-SCRIPTS = sorted(Path(__file__).parents[2].glob("analysis/*.py"))
+SCRIPTS = Path(__file__).parents[2] / "analysis"
 
 
 def run(folder, observables=None, **keys):
@@ -108,23 +108,48 @@ def test_directories_pool_but_a_chain_counts_once(study, tmp_path):
     assert [row["samples"] for row in summarize([study, other])][:2] == [50_000, 40_000]
 
 
+@pytest.fixture
+def script(tmp_path, monkeypatch, capsys):
+    """Runs one of analysis/ in a folder of its own, and returns what it prints."""
+
+    def script(name, *directories):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, directories)])
+        runpy.run_path(str(SCRIPTS / name))
+        return capsys.readouterr().out
+
+    return script
+
+
+def printed(name, text):
+    """The value and error of a line such as "γ/ν 1.753(12)"."""
+    value, digits = re.search(rf"  {name} [ =]*([\d.]+)\((\d+)\)", text).groups()
+    return float(value), int(digits) * 10.0 ** -len(value.partition(".")[2])
+
+
 @pytest.mark.parametrize(
-    "script",
-    [s for s in SCRIPTS if s.stem not in ("theory", "phase_diagram", "compare")],
-    ids=lambda s: s.stem,
+    ("name", "quantity"), [("own_ansatz.py", "γ/ν"), ("own_quantities.py", "γ")]
 )
-def test_each_script_runs(script, study, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [str(script), str(study)])
-    runpy.run_path(str(script))
-    assert list(tmp_path.glob("*.pdf")) or re.search(r"\d\(\d\d\)", capsys.readouterr().out)
+def test_the_scripts_of_ones_own_find_the_ising_value(script, study, name, quantity):
+    value, error = printed(quantity, script(name, study))
+    assert abs(value - 1.75) < 3 * error < 0.3
 
 
-def test_a_run_compares_equal_to_itself(study, monkeypatch, capsys):
-    (script,) = (s for s in SCRIPTS if s.stem == "compare")
-    monkeypatch.setattr(sys, "argv", [str(script), str(study), str(study)])
-    runpy.run_path(str(script))
-    assert capsys.readouterr().out.count("χ² = 0.0 for") == 5
+def test_the_comparison_tells_another_update_from_another_model(script, tmp_path, monkeypatch):
+    keys = {"L": 8, "v": [0.7, 0.8, 0.9]}
+    first = run(tmp_path / "first", **keys)
+    other = run(tmp_path / "other", **keys, update=["heatbath", "reflect"])
+    rule = disorder.diagonal  # which an open or massive model alone reads
+    biased = keys | {"quadratic": {"kind": "constant", "strength": 1e-9}}
+    sound = run(tmp_path / "sound", **biased)
+    monkeypatch.setattr(disorder, "diagonal", lambda spec, box: rule(spec, box) + 0.05)
+    wrong = run(tmp_path / "wrong", **biased, seed=2)
+
+    def p_values(*directories):
+        return [float(p) for p in re.findall(r"p = (\S+)", script("compare.py", *directories))]
+
+    assert len(agreeing := p_values(first, other)) == 5 and min(agreeing) > 0
+    assert min(p_values(sound, wrong)) == 0
 
 
 def test_two_sizes_give_wide_but_honest_errors(study):
@@ -179,16 +204,15 @@ def test_one_size_still_gets_its_peak_and_a_report(tmp_path, gmm):
     assert "one size cannot show scaling" in (tmp_path / "out/report.html").read_text()
 
 
-def test_block_sums_give_the_phase_diagram(tmp_path, monkeypatch):
+def test_block_sums_give_the_phase_diagram(tmp_path, script):
     scans = [{"sigma2": 1e-4, "v": 0.662}, {"sigma2": 0.2, "v": 0.843}]
     run(tmp_path, L=[12, 16, 24, 32], block=100, steps=10_000, scan=scans)
     ising, soft = gmm_mpi.analyze(tmp_path, write=False).models
-    assert_covers(universality.estimates["v_c"], 0.66395, 2e-3)
+    assert_covers(ising.estimates["v_c"], 0.66395, 2e-3)
     assert_covers(soft.estimates["v_c"], V_C, 2e-3)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
-    runpy.run_path(str(SCRIPTS[0].with_name("phase_diagram.py")))
-    assert (tmp_path / "phase_diagram.pdf").stat().st_size
+    script("restyle.py", tmp_path)
+    drawn = {f"model{n}_{name}" for n in (1, 2) for name in ("binder", "collapse")}
+    assert {path.stem for path in tmp_path.glob("*.pdf")} == drawn | {"phase_diagram"}
 
 
 def test_three_dimensions(tmp_path):
@@ -203,7 +227,7 @@ def test_a_free_surface_has_the_exponent_one_half(tmp_path):
     assert_covers(result.estimates["surface1_exponent"], 0.5, 0.07)
 
 
-def test_the_papers_method_by_hand(tmp_path):
+def test_the_papers_method_by_hand(tmp_path, script):
     windows = dict.fromkeys(
         ("crossing_window", "slope_window", "magnetization_window"), [0.83, 0.86]
     )
@@ -224,6 +248,11 @@ def test_the_papers_method_by_hand(tmp_path):
     assert found["hyperscaling"].value == pytest.approx(
         2 * found["beta_over_nu"].value + found["gamma_over_nu"].value
     )
+
+    text = script("paper_fits.py", tmp_path)  # whose fits have no weights
+    for symbol, name in {"v_c": "v_c", "γ/ν": "gamma_over_nu", "β/ν": "beta_over_nu"}.items():
+        value, error = printed(symbol, text)
+        assert abs(value - found[name].value) < 2 * error < 4 * found[name].error
 
     rows = [row for row in summarize(tmp_path) if row["v"] > 0.8299]
     psi = {

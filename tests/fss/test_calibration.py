@@ -1,10 +1,10 @@
-"""Quick forms of benchmarks/calibration.py. The bounds allow for the smaller numbers of studies."""
+"""Quick forms of the calibration. The bounds allow for the smaller numbers of studies."""
 
 import numpy as np
 import pytest
 
-from benchmarks import calibration
 from gmm_mpi.fss.scaling import fits
+from tests.trials import calibration
 
 
 def test_statistical_errors_match_the_scatter_of_real_studies():

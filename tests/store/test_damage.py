@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Study, analyze, load, run
 from gmm_mpi.campaign.running_chain import RunningChain
 from gmm_mpi.cli import program
 from gmm_mpi.fss import summarize
 from gmm_mpi.store import Damage
 from gmm_mpi.store.directory import OutputDirectory
+from tests.comparison import require_same
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 600, "thermalize": 10}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import require_same
 from gmm_mpi import Study, load, run
+from tests.comparison import require_same
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 

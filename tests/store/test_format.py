@@ -7,10 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
-from benchmarks.kills import require_same
 from gmm_mpi import BadInput, Study, __version__, load, run
 from gmm_mpi.store import durable, manifest
 from gmm_mpi.store.directory import OutputDirectory
+from tests.comparison import require_same
 
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 300, "thermalize": 10}
 STUDY = Study(**KEYS, seed=3, snapshot_every=100, measure=["profile"])

@@ -110,6 +110,7 @@ def test_critical_points_have_no_chains_until_they_are_found():
         ({"scan": [{}, {"measure_every": 2}]}, "named twice"),
         ({"v": "critical", "dim": 1}, "no transition"),
         ({"v": "critical", "linear": {"kind": "box", "strength": 1}}, "no transition"),
+        ({"v": "critical", "linear": {"kind": "constant", "strength": 1}}, "no transition"),
         ({"L": 2**24}, "limit"),
         ({"block": 10**7}, "block"),
         ({"v": {"start": 0, "stop": 1, "count": 10**5}, "L": range(2, 10**4, 2)}, "limit"),

@@ -1,0 +1,71 @@
+"""Run on 1 rank or more: steps with each buffer against a page that may not be touched.
+
+Kernels check no bounds, so a read or write beyond a buffer ends this with a segmentation fault.
+With an argument, the buffer of that name is made too short.
+"""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+from mpi4py import MPI
+
+from gmm_mpi.model.action import Term
+from gmm_mpi.sampling.chain import Chain, compile_kernels
+from tests.chain.cases import CLUSTER, RANDOM_H, spec, varied
+
+world, PAGE = MPI.COMM_WORLD, mmap.PAGESIZE
+protect = ctypes.CDLL(None).mprotect
+SHAPES = [(2050,), (6, 6), (14, 22), (12, 2110), (66, 64), (6, 10, 14), (6, 36, 62), (6, 2, 6, 6)]
+EXTRAS = ("action", "correlator", "profile", "defect", "surface")
+
+
+def fenced(array, at_end):
+    """A copy that ends at a forbidden page, or else begins at one."""
+    room = -(-array.nbytes // PAGE) * PAGE
+    pages = np.frombuffer(mmap.mmap(-1, room + 2 * PAGE), np.uint8)
+    for fence in (0, PAGE + room):
+        assert protect(ctypes.c_void_p(pages.ctypes.data + fence), PAGE, 0) == 0
+    start = PAGE + (room - array.nbytes) * at_end
+    copy = pages[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def guarded(value, at_end, name=""):
+    if isinstance(value, np.ndarray):
+        return fenced(value[: len(value) // 2] if name in sys.argv else value, at_end)
+    if not isinstance(value, tuple):
+        return value
+    fields = {name: guarded(item, at_end, name) for name, item in value._asdict().items()}
+    if "runs_before" in fields:  # as `Forest` says, two begin at −1, and two lie back to back
+        for name in ("starts", "runs_before"):
+            fields[name] = fenced(np.pad(fields[name], (1, 0)), at_end)[1:]
+        fields["parent"], fields["label"] = fenced(np.stack([value.parent, value.label]), at_end)
+    return type(value)(**fields)
+
+
+def cases():
+    for shape in SHAPES:
+        yield from varied(shape)
+        line = Term("defect", 0.7, (-1, *[None] * (len(shape) - 1)))
+        yield spec(shape, boundary=("open", "periodic"), r=(line,), measure=EXTRAS)
+        yield spec(shape, (CLUSTER,), v=1e-9, h=RANDOM_H)  # every site is a cluster
+        yield spec(shape, (CLUSTER,), v=9.0)  # every link of like signs is bonded
+        yield spec(shape, (CLUSTER,), v=9.0, start="plus")
+
+
+compile_kernels([spec((2,)).point], world)
+for case in cases():
+    for axis in {0, len(case.point.shape) - 1}:
+        grid = tuple(world.size if a == axis else 1 for a in range(len(case.point.shape)))
+        plain = Chain(case, world, grid)
+        expected = plain.sample(2)
+        for at_end in (True, False):
+            chain = Chain(case, world, grid)
+            engine = chain._engine
+            engine.machine = guarded(engine.machine, at_end)
+            engine._probes = guarded(engine._probes, at_end)
+            np.testing.assert_equal(chain.sample(2), expected)
+            assert chain.checksum() == plain.checksum()
