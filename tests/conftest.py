@@ -18,6 +18,8 @@ MPI_SETTINGS = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_pml": "ob1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OPENBLAS_NUM_THREADS": "1",  # the tests run side by side
+    "UCX_MEM_EVENTS": "no",  # its hooks cost each process a quarter of a second
 }
 for name, value in MPI_SETTINGS.items():
     os.environ.setdefault(name, value)

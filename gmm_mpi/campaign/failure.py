@@ -7,10 +7,9 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any, NoReturn
 
-from gmm_mpi.campaign.launcher import is_started_by_mpirun
+from gmm_mpi.campaign.launcher import is_repeated
 from gmm_mpi.collective import Comm, is_raised_everywhere
 from gmm_mpi.errors import BadInput
 
@@ -70,11 +69,16 @@ def all_ranks_failed(mpi: Any) -> bool:
     return completes(mpi, heard + told, PATIENCE + 1)
 
 
+def leave_to_rank_0(status: int) -> NoReturn:
+    time.sleep(1)  # Open MPI ends the job at the first exit, before rank 0 has spoken
+    sys.exit(status)
+
+
 def fail(message: str, status: int) -> NoReturn:
     """Ends the program. Any rank may call this, alone or with the others."""
-    if status == BAD_INPUT and is_started_by_mpirun():
-        import_module("mpi4py.MPI")  # to learn whether the other ranks have the same complaint
     mpi: Any = sys.modules.get("mpi4py.MPI")
+    if not mpi and status == BAD_INPUT and is_repeated():
+        leave_to_rank_0(status)
     has_peers = mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1
     if has_peers and not all_ranks_failed(mpi):
         abort(mpi.COMM_WORLD, message, status)

@@ -1,11 +1,16 @@
 """What started this process. A launcher's variables are inherited, so they alone do not say."""
 
 import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
 
 from gmm_mpi.collective import Comm
 from gmm_mpi.errors import BadInput
 
 MPIRUN_VARIABLES = ("OMPI_COMM_WORLD_RANK", "MPI_LOCALRANKID")  # srun sets neither
+MPIRUN = re.compile(rb"(mpirun|mpiexec|prterun)[^/]*$")
 # In this order: an mpirun inside a Slurm job inherits the variables of the srun beneath it.
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -28,11 +33,6 @@ def _is_below_mpirun() -> bool:
     return any(name in os.environ for name in MPIRUN_VARIABLES)
 
 
-def is_started_by_mpirun() -> bool:
-    """Directly, and not by a rank's script: mpirun gives each rank a process group."""
-    return _is_below_mpirun() and os.getpgrp() == os.getpid()
-
-
 def _is_in_shell_of_srun() -> bool:
     """In `srun --pty bash` the shell is the task, and what is typed there runs alone."""
     is_task = os.environ.get("SLURM_TASK_PID") == str(os.getpid())
@@ -46,16 +46,21 @@ def leave_shell_of_srun() -> None:
             del os.environ[name]
 
 
-def is_repeated(arguments: list[str]) -> bool:
-    """Whether mpirun gave a lower rank the same command. It starts and ends MPI to ask."""
-    if not is_started_by_mpirun():
-        return False
-    from mpi4py import MPI
+def is_repeated() -> bool:
+    """Whether an mpirun above this process is seen to have given rank 0 the very same command.
 
-    mine = os.getcwd(), arguments
-    repeated = MPI.COMM_WORLD.allgather(mine).index(mine) < MPI.COMM_WORLD.rank
-    MPI.Finalize()
-    return repeated
+    The tasks of a farm have the same variables, so where there is any doubt the answer is no.
+    """
+    if not (_is_below_mpirun() and launcher_rank()):
+        return False
+    mine, parent = list(map(os.fsencode, sys.argv[1:])), Path(f"/proc/{os.getppid()}")
+    with suppress(OSError):
+        grandparent = Path("/proc", (parent / "stat").read_text().rpartition(")")[2].split()[1])
+        for launcher in (parent, grandparent):  # MPICH has a proxy in between
+            program, *line = (launcher / "cmdline").read_bytes().split(b"\0")[:-1] or [b""]
+            if MPIRUN.search(program) and line[-len(mine) :] == mine and b":" not in line:
+                return (launcher / "cwd").samefile(".") and not Path("/dev/stdout").is_file()
+    return False
 
 
 def checked_world() -> Comm:

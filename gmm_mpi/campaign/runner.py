@@ -16,7 +16,6 @@ from gmm_mpi.campaign.costs import Costs
 from gmm_mpi.campaign.failure import aborting_on_failure
 from gmm_mpi.campaign.launcher import checked_world
 from gmm_mpi.campaign.progress import Progress, clock
-from gmm_mpi.campaign.recovery import load
 from gmm_mpi.campaign.rounds import next_round, with_earlier_chains
 from gmm_mpi.campaign.sampler import Sampler, unfinished
 from gmm_mpi.campaign.stopping import Deadline, catching_signals, slurm_seconds_left, was_signalled
@@ -154,7 +153,7 @@ class Campaign:
                 return "signal" if vote.signal else "time"
             if plan.final and self._tidy():
                 return "done"
-            if not plan.final and self._must_stop():
+            if self._must_stop():
                 return self._reason_to_stop()
 
     def _must_stop(self) -> bool:
@@ -213,22 +212,22 @@ class Campaign:
 
     def _review(self) -> tuple[int, bool]:
         """The number of points, and whether all shards are done."""
-        store = load(self.directory)
-        if unsettled := sum(not chain.settled for chain in store.chains):
+        catalog, entries = self.output.catalog, self.manifest.chains
+        catalog.refresh()
+        if unsettled := sum(not m.settled for e in entries for m in catalog.marks(e.id)[:1]):
             self.progress.warn(
                 f"{unsettled} chain(s) were still drifting when thermalisation reached its limit. "
                 'Add "cluster" to update, or give thermalize.'
             )
-        points = {entry.point for entry in self.manifest.chains if not entry.pilot}
-        return len(points), store.is_sampled
+        return len({e.point for e in entries if not e.pilot}), not unfinished(catalog, entries)
 
     def _tidy(self) -> bool:
         """Each shard merges its own files, and the last, if it is alone, goes on to all.
 
-        Returns False if that, or damage that the merging has found, calls for another round.
+        Returns False if that, or damage that is not yet repaired, calls for another round.
         """
-        output = self.output
+        output, stop = self.output, self._must_stop
         points, is_sampled = on_root(self.comm, self._review)
-        if not (output.repair() and output.compact(FILES_PER_POINT * points, self._must_stop)):
+        if not (output.repair(stop) and output.compact(FILES_PER_POINT * points, stop)):
             return False
-        return not (output.shard != WHOLE and is_sampled and output.take_whole())
+        return not (output.shard != WHOLE and is_sampled and not stop() and output.take_whole())

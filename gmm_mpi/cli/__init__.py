@@ -2,13 +2,12 @@
 
 import os
 import sys
-import time
 from typing import NoReturn
 
 import click
 
 from gmm_mpi import __version__
-from gmm_mpi.campaign.failure import BAD_INPUT, FAILED, explained, fail
+from gmm_mpi.campaign.failure import BAD_INPUT, FAILED, explained, fail, leave_to_rank_0
 from gmm_mpi.campaign.launcher import WrongLauncher, is_repeated, launcher_rank, leave_shell_of_srun
 from gmm_mpi.cli import parallel, serial
 
@@ -41,7 +40,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     leave_shell_of_srun()
     try:
-        if is_serial and is_repeated(arguments):
+        if is_serial and is_repeated():
             sys.exit(0)
         status = program.main(arguments, prog_name="gmm-mpi", standalone_mode=False)
     except click.UsageError as error:
@@ -49,8 +48,7 @@ def main() -> NoReturn:
         fail(f"{error.format_message()} Try '{command} --help'.", BAD_INPUT)
     except Exception as error:
         if isinstance(error, WrongLauncher) and launcher_rank():
-            time.sleep(1)  # Open MPI ends the job at the first exit, before rank 0 has spoken
-            sys.exit(BAD_INPUT)
+            leave_to_rank_0(BAD_INPUT)
         if isinstance(error.__cause__, KeyboardInterrupt):  # click's Abort may be an EOFError too
             fail("interrupted", FAILED)
         if str(error).startswith("cannot load MPI library"):  # mpi4py's words

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,15 @@ class Analysis:
         return [result.to_json() for result in self.models]
 
     def write(self) -> None:
-        """The numbers, the figures and the report, into `out`."""
+        """The numbers, the figures and the report, into `out`. Each file appears whole."""
         self.out.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self.out, prefix=".") as folder:
+            self._write_numbers(Path(folder))
+            self._write_report(Path(folder))
+            for path in Path(folder).iterdir():
+                path.replace(self.out / path.name)
+
+    def _write_numbers(self, folder: Path) -> None:
         texts = {
             "results.json": as_json(self.to_json()),
             "results.csv": tables.spreadsheet(self.models),
@@ -47,44 +55,43 @@ class Analysis:
             "points.csv": as_csv([point_row(p) for result in self.models for p in result.points]),
         }
         for name, text in texts.items():
-            (self.out / name).write_text(text, encoding="utf-8")
+            (folder / name).write_text(text, encoding="utf-8")
         resamples: dict[str, Any] = {
             self._prefix(i) + name: estimate.resamples
             for i, result in enumerate(self.models)
             for name, estimate in result.estimates.items()
             if not estimate.reason
         }
-        np.savez(self.out / "resamples.npz", **resamples)
-        self._write_report()
+        np.savez(folder / "resamples.npz", **resamples)
 
     def _prefix(self, index: int) -> str:
         return f"model{index + 1}_" if len(self.models) > 1 else ""
 
-    def _write_report(self) -> None:
+    def _write_report(self, folder: Path) -> None:
         from gmm_mpi.fss import figures  # Matplotlib takes a while to import
         from gmm_mpi.fss.report import page
 
         def draw(function: Callable, subject: Any, prefix: str = "") -> list[page.Picture]:
             if not (figure := function(subject)):
                 return []
-            stem = self.out / f"{prefix}{function.__name__}"
+            stem = folder / f"{prefix}{function.__name__}"
             figures.save(figure, stem)
             caption = " ".join((function.__doc__ or "").split())
             return [page.Picture(Path(f"{stem}.png"), caption, len(figure.axes) > 1)]
 
-        # A figure left by an earlier analysis would pass for a part of this one.
-        names = "|".join(f.__name__ for f in (*figures.OF_A_MODEL, figures.phase_diagram))
-        if (self.out / "report.html").exists():
-            for path in self.out.iterdir():
-                if re.fullmatch(rf"(model\d+_)?({names})\.(png|pdf)", path.name):
-                    path.unlink()
         pictures = [
             [x for function in figures.OF_A_MODEL for x in draw(function, result, self._prefix(i))]
             for i, result in enumerate(self.models)
         ]
         facts = {"method": self.method, "directories": self.directories, "complete": self.complete}
         html = page.render(self.models, pictures, draw(figures.phase_diagram, self.models), **facts)
-        (self.out / "report.html").write_text(html, encoding="utf-8")
+        (folder / "report.html").write_text(html, encoding="utf-8")
+        # A figure left by an earlier analysis would pass for a part of this one.
+        names = "|".join(f.__name__ for f in (*figures.OF_A_MODEL, figures.phase_diagram))
+        for path in self.out.iterdir() if (self.out / "report.html").exists() else ():
+            is_ours = re.fullmatch(rf"(model\d+_)?({names})\.(png|pdf)", path.name)
+            if is_ours and not (folder / path.name).exists():
+                path.unlink(missing_ok=True)
 
 
 def analyze(

@@ -4,6 +4,7 @@ import copy
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,13 +22,13 @@ from gmm_mpi.model.action import Model
 from gmm_mpi.model.arrays import require_unchanged
 from gmm_mpi.rules.random import LAST_STEP
 from gmm_mpi.sampling import disorder
+from gmm_mpi.sampling.additivity import is_additive
 from gmm_mpi.sampling.engine import Engine
 from gmm_mpi.sampling.neighbours import shift
 from gmm_mpi.sampling.walls import check_observables, extra_columns
 from gmm_mpi.spec import ChainSpec, Point
 
 Observable = Callable[["Chain"], ArrayLike]
-ADDITIVITY = 1e-9  # far above the rounding of a sum in float64
 
 
 class Chain:
@@ -55,7 +56,9 @@ class Chain:
         self._engine: Engine = CpuEngine(spec, self._comm, self.grid, h, diagonal)
         self._require_unchanged_files()  # also while the ranks were reading
         self.box = self._engine.box  # this rank's part of the lattice, as slices of the whole
-        self._names, self._read_as, self._looks = standard_names(point), point.precision, 0
+        self._names = standard_names(point)
+        for name in self._observables if self._comm else ():
+            self._require_additive(name)
 
     def _require_unchanged_files(self) -> None:
         model, comm = self.spec.point.model, self._comm
@@ -116,44 +119,33 @@ class Chain:
         rows = []
         for stop in moments or [self.step]:
             row = self._sample(range(stop, stop + bool(moments)), stop)
-            self._looks += 1
             for name, observable in self._observables.items():
-                if self._looks.bit_count() == 1:  # at looks 1, 2, 4, 8, ...
-                    self._require_additive(name, observable)
                 values = np.array([observable(self)], np.float64)
                 row[name] = self._summed(values)[: len(moments)]
             rows.append(row)
         self.advance(end - self.step)
         return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
-    def _require_additive(self, name: str, observable: Observable) -> None:
-        """Collective. What differs between a box and its two halves depends on the split."""
+    def _require_additive(self, name: str) -> None:
+        is_thin = min(smallest_share(self.spec.point.shape, self.grid)) < 2
+        chain = Chain(self.spec) if is_thin else self  # a share too thin to halve is tiny
 
-        chain = self
-        if min(smallest_share(self.spec.point.shape, self.grid)) < 2:  # too thin, and so tiny
-            (chain := Chain(self.spec)).advance(2)
-
-        def value_on(axis: int, start: int, stop: int) -> NDArray:
+        def observe(field: Any, box: Box) -> ArrayLike:
             part = copy.copy(chain)
-            part.box = (*chain.box[:axis], slice(start, stop), *chain.box[axis + 1 :])
-            part._read_as = "float64"
-            return np.array(observable(part), np.float64)
+            part._engine, part.box = field, box
+            try:
+                return self._observables[name](part)
+            except Exception as error:
+                error.add_note(f"On a split lattice {name!r} is tried on parts of chain.box.")
+                raise
 
-        for axis in (axis for axis, parts in enumerate(self.grid) if parts > 1):
-            start, stop = chain.box[axis].start, chain.box[axis].stop
-            middle = (start + stop) // 2
-            whole, low, high = (
-                value_on(axis, *ends) for ends in ((start, stop), (start, middle), (middle, stop))
+        axes = [axis for axis, parts in enumerate(self.grid) if parts > 1]
+        if self._summed(np.array([not is_additive(observe, chain.box, axes)], np.int64))[0]:
+            raise BadInput(
+                f"the observable {name!r} depends on how the lattice is split. It must be a "
+                "sum over the sites of chain.box: take neighbours from chain.shifted(axis), "
+                "not from np.roll. Or keep each chain on one rank."
             )
-            differs = not whole.shape == low.shape == high.shape or np.any(
-                abs(whole - low - high) > ADDITIVITY * (1 + abs(low) + abs(high))
-            )
-            if self._summed(np.array([differs], np.int64))[0]:
-                raise BadInput(
-                    f"the observable {name!r} depends on how the lattice is split. It must be a "
-                    "sum over the sites of chain.box: take neighbours from chain.shifted(axis), "
-                    "not from np.roll. Or keep each chain on one rank."
-                )
 
     def slabs(self) -> list[Box]:
         """Boxes that tile `box`, each small enough to copy."""
@@ -161,8 +153,7 @@ class Chain:
 
     def read(self, box: Box | None = None) -> tuple[NDArray, NDArray]:
         """Copies of φ and z on `box`, by default all of this rank's."""
-        phi, z = self._engine.read(box or self.box)
-        return phi.astype(self._read_as, copy=False), z
+        return self._engine.read(box or self.box)
 
     def shifted(self, axis: int, by: int = 1) -> tuple[NDArray, NDArray]:
         """Collective: φ and z `by` sites further along `axis`, for each site of `box`.

@@ -4,7 +4,6 @@ Those of its slabs cover every byte, and say whether the file is damaged. Those 
 in memory, say whether it was written as meant, and which chains any damage has touched.
 """
 
-import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,8 +12,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from gmm_mpi.boxes import Box
+from gmm_mpi.store.durable import read_at
 from gmm_mpi.store.segment import CHECKS, SLAB_BYTES, Contents, Piece, Segment
 
+UNREADABLE = -1
 READ_BYTES = 1 << 18  # small enough to stay in the cache
 
 
@@ -49,13 +50,14 @@ def _from_records(records: np.ndarray) -> Iterator[Check]:
 
 
 def _stored_checksum(file: BinaryIO, spans: Iterable[tuple[int, int]]) -> int:
+    """UNREADABLE unless every byte is there."""
     crc32 = 0
     for address, length in spans:
-        end = address + length
-        while data := os.pread(file.fileno(), min(READ_BYTES, end - address), address):
-            crc32, address = zlib.crc32(data, crc32), address + len(data)
-            if address == end:
-                break
+        for start in range(address, address + length, READ_BYTES):
+            count = min(READ_BYTES, address + length - start)
+            if len(data := read_at(file, start, count)) < count:
+                return UNREADABLE
+            crc32 = zlib.crc32(data, crc32)
     return crc32
 
 
@@ -72,22 +74,14 @@ def bad_slabs(segment: Segment, slabs: Iterable[int]) -> list[int]:
 
 def failing(path: Path, checks: list[tuple[Piece, Check]]) -> set[Piece]:
     """The pieces that differ in the file from what they were in memory."""
-    failed: set[Piece] = set()
-    if not checks:
-        return failed
+
+    def stored(piece: Piece, box: Box | None) -> int:
+        return (
+            checksum_of(piece.read(box).values()) if box else _stored_checksum(file, piece.spans())
+        )
+
     with path.open("rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-
-        def is_intact(piece: Piece, check: Check) -> bool:
-            if check.box is None:
-                return _stored_checksum(file, piece.spans()) == check.crc32
-            is_cut = max(map(sum, piece.spans())) > size
-            return not is_cut and checksum_of(piece.read(check.box).values()) == check.crc32
-
-        for piece, check in checks:
-            if piece not in failed and not is_intact(piece, check):
-                failed.add(piece)
-    return failed
+        return {piece for piece, check in checks if stored(piece, check.box) != check.crc32}
 
 
 def spoiled_pieces(contents: Contents, bad: list[int]) -> set[Piece]:
@@ -104,8 +98,9 @@ def spoiled_pieces(contents: Contents, bad: list[int]) -> set[Piece]:
     suspects = set(filter(is_suspect, contents.pieces))
     if footer.checks is None:
         return suspects
-    pieces = segment.pieces()
+    with segment.path.open("rb", buffering=0) as file:  # a box is mapped, so it must be there
+        lost = {p for p in suspects if _stored_checksum(file, p.spans()) == UNREADABLE}
+    pieces, legible = segment.pieces(), suspects - lost
     checks = _from_records(segment.records(footer.checks, CHECKS))
-    return failing(
-        segment.path, [(pieces[c.piece], c) for c in checks if pieces[c.piece] in suspects]
-    )
+    paired = [(pieces[check.piece], check) for check in checks]
+    return lost | failing(segment.path, [pair for pair in paired if pair[0] in legible])

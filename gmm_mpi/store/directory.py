@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from gmm_mpi.collective import Comm, is_raised_everywhere, on_all, on_root
 from gmm_mpi.store.catalog import (
@@ -62,11 +63,17 @@ class OutputDirectory:
     def _load(self) -> None:
         self._number = on_root(self.comm, self._clear)
         self._verify(list(self.catalog.contents))
-        for damage in self.catalog.damage.values():
-            self._announce(damage)
+        self._announce(list(self.catalog.damage))
 
-    def _announce(self, damage: OSError) -> None:
-        self.say(f"{damage}. What is intact is kept, and the rest is recomputed.")
+    def _announce(self, paths: list[Path]) -> None:
+        for path in paths if self.comm.rank == 0 else ():
+            self.say(
+                f"{self.catalog.damage[path]}. What is intact is kept; the rest is recomputed."
+            )
+            if FileName.of(path).kind == CHECKPOINT_FILE:
+                self.say(
+                    "If the study is finished and its fields are not needed, delete that file."
+                )
 
     def _clear(self) -> int:
         """Deletes the drafts of dead jobs, and lists the rest. Returns the highest file number."""
@@ -149,13 +156,13 @@ class OutputDirectory:
         publish(draft, path)
         self.catalog.add(path)
 
-    def repair(self) -> bool:
+    def repair(self, stop: Callable[[], bool]) -> bool:
         """Once what damaged files lost is recomputed, copies their rest and sets them aside.
 
-        Like `compact`, it returns False if it came upon new damage.
+        Returns False if it was stopped, or came upon new damage.
         """
-        catalog = self.catalog
-        return self._merge(lambda: [salvage(catalog, p) for p in catalog.damage if self._owns(p)])
+        merges = [salvage(self.catalog, path) for path in self.catalog.damage if self._owns(path)]
+        return self._merge(merges, stop) == "done"
 
     def compact(self, limit: int | None = None, stop: Callable[[], bool] = bool) -> bool:
         """Leaves `limit` files of each kind; without one, does only what is quick.
@@ -164,19 +171,20 @@ class OutputDirectory:
         """
         catalog = self.catalog
         paths = [p for p in catalog.contents if self._owns(p) and p not in catalog.damage]
-        return self._merge(partial(choose_merges, catalog, paths, limit), stop)
+        return self._merge(choose_merges(catalog, paths, limit), stop) != "damage"
 
-    def _merge(self, choose: Callable[[], list[Merge]], stop: Callable[[], bool] = bool) -> bool:
-        """Nothing depends on a merge, so one that fails does not end the job."""
-        merges = choose() if self.comm.rank == 0 else []
+    def _merge(
+        self, merges: list[Merge], stop: Callable[[], bool]
+    ) -> Literal["done", "stop", "damage"]:
+        """Rank 0's `merges`. Nothing depends on them, so one that fails does not end the job."""
         plan = self.comm.bcast([(m.kind, bool(m.pieces or m.marks)) for m in merges])
         try:
             for place, (kind, copies) in enumerate(plan):
                 merge = merges[place] if merges else Merge(kind, [], [], [])
                 if copies and stop():
-                    break
+                    return "stop"
                 if copies and not self._copy(merge):
-                    return False
+                    return "damage"
                 on_root(self.comm, partial(self._delete, merge.sources))
         except OSError as error:
             if not is_raised_everywhere(error):
@@ -184,13 +192,12 @@ class OutputDirectory:
             if not self._has_failed_to_merge:
                 self.say(f"The data is safe, but its files could not be merged: {error}")
             self._has_failed_to_merge = True
-        return True
+        return "done"
 
     def _copy(self, merge: Merge) -> bool:
         # The copy gets new checksums, which must not vouch for old damage.
         if damaged := self._verify(merge.sources):
-            for path in damaged if self.comm.rank == 0 else ():
-                self._announce(self.catalog.damage[path])
+            self._announce(damaged)
             return False
         self._number += 1
         parts = self.comm.scatter(share_out(merge.pieces, self.comm.size))

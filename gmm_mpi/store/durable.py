@@ -1,11 +1,12 @@
 """Files that appear whole or not at all, and whose damage is noticed."""
 
+import errno
 import os
 import re
 import secrets
 import zlib
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -95,10 +96,20 @@ def write_and_compare(draft: Path, texts: list[tuple[int, bytes]]) -> None:
         raise lost_write(draft)
 
 
-def read_bytes(path: Path, address: int, length: int) -> bytes:
-    with path.open("rb") as file:
+def read_at(file: BinaryIO, address: int, length: int) -> bytes:
+    """Nothing if the storage has lost those bytes, so that they fail their checksum."""
+    try:
         file.seek(address)
         return file.read(length)
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise OSError(error.errno, error.strerror, file.name) from None
+        return b""
+
+
+def read_bytes(path: Path, address: int, length: int) -> bytes:
+    with path.open("rb") as file:
+        return read_at(file, address, length)
 
 
 def publish(draft: Path, path: Path, *, exclusive: bool = False) -> None:

@@ -47,7 +47,7 @@ class Store:
         return [*filter(None, [self.lost_manifest]), *self.catalog.damage.values()]
 
     def intact(self) -> "Store":
-        """Checks every series file. In the result each chain ends before its first damage."""
+        """Checks every series file. In the result a chain stands at its last intact mark."""
         self.reading(lambda: self.catalog.verify(self.catalog.contents))
         return Store(self.manifest, self.catalog, self.lost_manifest)
 

@@ -18,7 +18,14 @@ from mpi4py import MPI
 from msgspec import structs
 
 from gmm_mpi.collective import Comm, attempt, on_all, on_root
-from gmm_mpi.store.checksums import Check, as_records, checksum_of, failing, slab_checksum
+from gmm_mpi.store.checksums import (
+    UNREADABLE,
+    Check,
+    as_records,
+    checksum_of,
+    failing,
+    slab_checksum,
+)
 from gmm_mpi.store.drivers import (
     OPTIONS,
     failed_write,
@@ -230,14 +237,15 @@ class Draft:
         mine: list[tuple[Piece, Check]] = comm.scatter(shares)
         # The slabs first: their checksums must not vouch for what changes after it was compared.
         own = share(slabs, comm.rank)
-        crc32 = on_all(comm, lambda: [slab_checksum(path, slab, size) for slab in own])
+        found = on_all(comm, lambda: [slab_checksum(path, slab, size) for slab in own])
+        crc32 = [value for values in found for value in values]
 
         def compare() -> None:
-            if failing(path, mine):
+            if (mine and failing(path, mine)) or UNREADABLE in crc32:
                 raise lost_write(path)
 
         on_all(comm, compare)
-        return [value for values in crc32 for value in values]
+        return crc32
 
     def _close(self, path: Path, size: int, crc32: list[int]) -> None:
         """For rank 0 alone."""

@@ -2,7 +2,7 @@
  *
  * It has no file locks. Writes to files whose names match the pattern BAD_FILES go wrong if they
  * touch the byte at BAD_BYTE, or any byte without it: they fail with the errno BAD_ERRNO or, if that
- * is 0, they report success and do nothing.
+ * is 0, they report success and do nothing. Reads of that byte fail if BAD_ERRNO is EIO.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -65,6 +65,11 @@ ssize_t pwritev(int descriptor, const struct iovec *vector, int count, off_t sta
     size_t length = length_of(vector, count);
     if (goes_wrong(descriptor, start, length)) return outcome(length);
     return NEXT(pwritev)(descriptor, vector, count, start);
+}
+
+ssize_t read(int descriptor, void *data, size_t length) {
+    int is_lost = atoi(getenv("BAD_ERRNO")) == EIO && skips_ahead(descriptor, length);
+    return is_lost ? outcome(length) : NEXT(read)(descriptor, data, length);
 }
 
 int fcntl(int descriptor, int command, ...) {

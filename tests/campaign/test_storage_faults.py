@@ -1,6 +1,7 @@
 """Real ranks on storage that loses writes, runs out of quota, or has no locks."""
 
 import errno
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -104,6 +105,14 @@ def test_a_failed_merge_leaves_the_study_finished(attempt, folder, tmp_path, fau
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("could not be merged") == 1
     assert not list(tmp_path.glob("out/data/*.tmp"))
+    require_same(tmp_path / "out", folder / "calm")
+
+
+def test_an_unreadable_block_is_damage_like_any_other(attempt, folder, tmp_path):
+    shutil.copytree(folder / "calm", tmp_path / "out")
+    (path,) = tmp_path.glob("out/data/series-*")
+    result = attempt(files=str(path), byte=100_000, error=errno.EIO)
+    assert result.returncode == 0 and f"{path} is damaged" in result.stderr
     require_same(tmp_path / "out", folder / "calm")
 
 

@@ -26,6 +26,10 @@ def rolled(chain):
 
 WRONG = {
     "rolled": rolled,
+    "walls": lambda chain: sum(
+        (chain.read()[1] != np.roll(chain.read()[1], 1, a)).sum() for a in range(3)
+    ),
+    "tiny": lambda chain: 1e-20 * rolled(chain),
     "mean": lambda chain: chain.read()[0].mean(),
     "corner": lambda chain: chain.read()[0].flat[0],
     "square": lambda chain: chain.read()[0].sum() ** 2,
@@ -46,7 +50,7 @@ for grid in np.eye(3, dtype=int) * (world.size - 1) + 1:
                 np.testing.assert_array_equal(moved, (values.take(place, axis) * factor)[split.box])
     for name, observable in WRONG.items():
         with pytest.raises(BadInput, match=f"'{name}' depends on how the lattice is split"):
-            Chain(CASE, world, grid, {name: observable}).sample(1)
+            Chain(CASE, world, grid, {name: observable})
 
 with pytest.raises(BadInput, match="depends on how"):  # some ranks have a single layer
     Chain(spec((2 * (world.size - 1), 8, 8)), world, (world.size, 1, 1), WRONG).sample(1)

@@ -169,7 +169,7 @@ def test_extras():
     assert "defect0_correlator" not in found
 
 
-@pytest.mark.parametrize("case", varied((10, 12)))
+@pytest.mark.parametrize("case", list(varied((10, 12))))
 def test_measuring_does_not_change_the_chain(case):
     point = replace(case.point, measure_every=2, measure=("action", "profile", "correlator"))
     quiet = Chain(case)

@@ -52,12 +52,16 @@ def test_any_task_of_a_farm_does_its_work_and_reports_its_errors(gmm, tmp_path, 
     assert failed.returncode == 2 and "not an output directory" in failed.stderr
 
 
-@pytest.mark.parametrize(("form", "count"), [("csv", 1), ("$FORM", 2)])
-def test_mpirun_does_each_command_line_once(launcher, form, count):
-    choice = "FORM=csv; [ $PMI_RANK$OMPI_COMM_WORLD_RANK = 1 ] && FORM=json"
-    line = f"{choice}; exec {sys.executable} -m gmm_mpi export '{STORED}' --format {form}"
-    output = run_to_end([launcher, "-n", 3, "sh", "-c", line]).stdout
-    assert output.count("shape,v,") + output.count("[\n {") == count
+def test_a_command_that_mpirun_gives_to_all_is_done_once(mpirun):
+    assert mpirun(3, "-m", "gmm_mpi", "export", STORED).stdout.count("shape,v,") == 1
+
+
+@pytest.mark.parametrize("first", ["true", "[ $RANK = 0 ] && exit"])
+def test_each_ranks_script_does_its_own_and_waits_for_no_other(launcher, tmp_path, first):
+    line = f"exec {sys.executable} -m gmm_mpi export '{STORED}' > $RANK.csv"
+    script = f"RANK=$PMI_RANK$OMPI_COMM_WORLD_RANK; {first}; {line}"
+    assert run_to_end([launcher, "-n", 2, "sh", "-c", script], cwd=tmp_path).returncode == 0
+    assert (tmp_path / "1.csv").read_text().startswith("shape,")
 
 
 def test_help_is_printed_once(mpirun):

@@ -8,7 +8,7 @@ from tests.conftest import run_to_end
 
 WORDS = """
 import numpy as np
-from gmm_mpi.rules.random import fill_words
+from gmm_mpi.cpu.kernels.draws import fill_words
 fill_words(1, np.arange(32), words := np.zeros(32, np.uint32))
 print(words.sum(), "compiled" if fill_words.stats.cache_misses else "cached")
 """
@@ -54,7 +54,7 @@ def test_only_one_rank_touches_the_cache(mpirun):
         from mpi4py import MPI
         from gmm_mpi import Study
         from gmm_mpi.sampling.chain import compile_kernels
-        from gmm_mpi.kernels import cache
+        from gmm_mpi.cpu import cache
         if MPI.COMM_WORLD.rank:
             cache._folder = None
         compile_kernels([Study(L=4, sigma2=1, v=1).chain().point], MPI.COMM_WORLD)

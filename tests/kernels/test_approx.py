@@ -5,9 +5,8 @@ import os
 import numba
 import numpy as np
 
-from gmm_mpi import rules
 from gmm_mpi.cpu.kernels.memory import load, pointers, store
-from gmm_mpi.rules import approx
+from gmm_mpi.rules import approx, sites
 from gmm_mpi.rules.lanes import LANES, last_lane, splat
 
 STRIDE = int(os.environ.get("GMM_STRIDE", "251"))
@@ -65,7 +64,7 @@ def test_sincos():
 def test_a_short_trajectory_keeps_the_variance():
     @numba.njit
     def sin_and_cos(angle):
-        sin, cos = rules.rotation(rules.gaussian(splat(4, np.float32), 5.0, 1.0), angle, 0.0)
+        sin, cos = sites.rotation(sites.gaussian(splat(4, np.float32), 5.0, 1.0).width, angle, 0.0)
         return np.float64(last_lane(sin)), np.float64(last_lane(cos))
 
     for angle in (0.003, 0.05, 3.13, 6.27):

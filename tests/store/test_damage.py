@@ -127,6 +127,14 @@ def test_the_analysis_takes_the_intact_chains_and_says_so(copy, caplog):
     assert caplog.text.count(path.name) == 2
 
 
+def test_each_shard_heals_its_own_chains(copy, finished, steps_taken):
+    for chain in load(copy).chains:
+        spoil(files(copy, "series")[0], "series", chain.id)
+    for index in range(4):
+        assert run(STUDY, copy, shard=(index, 4)).complete and len(steps_taken) == index + 1
+    require_same(copy, finished)
+
+
 def test_a_stop_does_not_make_a_run_forget_a_damaged_field(copy, finished):
     spoil(files(copy, "checkpoint")[0], "field", load(copy).chains[0].id)
     assert not run(STUDY, copy, walltime=1e-3).complete
@@ -168,13 +176,13 @@ def test_a_finished_study_needs_no_checkpoints_until_it_grows(copy, tmp_path, st
 def test_damage_that_arises_during_a_run_is_healed_by_it(tmp_path, finished, monkeypatch):
     repair, harmed = OutputDirectory.repair, []
 
-    def harming(output):
+    def harming(output, stop):
         if not harmed:
             harmed.append(files(tmp_path, "series")[0])
             with h5py.File(harmed[0]) as file:
                 chain = file["pieces"][0]["chain"].decode()
             spoil(harmed[0], "series", chain)
-        return repair(output)
+        return repair(output, stop)
 
     run(Study(**KEYS | {"steps": 300}), tmp_path)
     monkeypatch.setattr(OutputDirectory, "repair", harming)

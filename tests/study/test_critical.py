@@ -25,11 +25,11 @@ def planted_chain(task, v_c, width_at_1):
 def search(study, v_c, width_at_1=0.3, store=None):
     store = store or SimpleNamespace(decisions={}, chains=[])
     while True:
-        round_ = critical.next_round(study, store)
-        store.decisions = json.loads(json.dumps(round_.decisions))
-        if round_.final:
-            return round_.tasks, store
-        store.chains += [planted_chain(task, v_c, width_at_1) for task in round_.tasks]
+        pilots, found = critical.search(study, store, store.decisions)
+        store.decisions = json.loads(json.dumps(store.decisions))
+        if not pilots:
+            return study.tasks(found), store
+        store.chains += [planted_chain(task, v_c, width_at_1) for task in pilots]
 
 
 def study(**keys):
