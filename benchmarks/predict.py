@@ -22,8 +22,8 @@ from scipy.sparse.csgraph import connected_components
 from gmm_mpi import Chain, Study
 from gmm_mpi.bench.scaling import draw_scaling
 from gmm_mpi.bench.timing import STEPS, chain_timer, race, study_keys
+from gmm_mpi.collective import rest_until_all_arrive
 from gmm_mpi.cpu.grid import choose_grid, largest_share
-from gmm_mpi.cpu.split.link import rest_until_all_arrive
 from gmm_mpi.cpu.split.tree import family, rounds
 from gmm_mpi.sampling.chain import compile_kernels
 

@@ -8,7 +8,7 @@ from mpi4py import MPI
 
 from gmm_mpi import Chain, Study
 from gmm_mpi.bench.timing import STEPS, study_keys
-from gmm_mpi.cpu.split.link import rest_until_all_arrive
+from gmm_mpi.collective import rest_until_all_arrive
 from gmm_mpi.cpu.split.tree import rounds
 from gmm_mpi.sampling.chain import compile_kernels
 

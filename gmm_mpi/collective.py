@@ -1,5 +1,6 @@
-"""File operations whose failure on one rank is raised on all, so that none is left waiting."""
+"""Actions whose failure on one rank is raised on all, so that none is left waiting."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,3 +41,10 @@ def on_root(comm: Comm, action: Callable[[], T]) -> T:
 def on_all(comm: Comm, action: Callable[[], T]) -> list[T]:
     """Collective. Every rank acts, and gets all the results or the first error."""
     return [result(*outcome) for outcome in comm.allgather(attempt(action))]
+
+
+def rest_until_all_arrive(comm: Comm) -> None:
+    """A barrier that sleeps, where MPI's own would spin and slow the ranks that still work."""
+    barrier = comm.Ibarrier()
+    while not barrier.Test():
+        time.sleep(0.002)

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-# Each library ignores the other's variables. They allow more ranks than cores, and root.
+# They let Open MPI have more ranks than cores, and run as root. MPICH 5 needs none of that.
 MPI_SETTINGS = {
-    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_btl": "self,sm",

@@ -9,8 +9,7 @@ from llvmlite.binding import get_host_cpu_name
 from gmm_mpi import __version__
 from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows
 from gmm_mpi.bench.timing import SHAPES, build_baseline, speed_rows, study_keys
-from gmm_mpi.collective import Comm, on_root
-from gmm_mpi.cpu.split.link import rest_until_all_arrive
+from gmm_mpi.collective import Comm, on_root, rest_until_all_arrive
 from gmm_mpi.sampling.chain import compile_kernels
 from gmm_mpi.study import Study
 

@@ -8,9 +8,8 @@ from typing import Any
 from mpi4py import MPI
 
 from gmm_mpi.bench.timing import STEPS, chain_timer, race, study_keys
-from gmm_mpi.collective import Comm
+from gmm_mpi.collective import Comm, rest_until_all_arrive
 from gmm_mpi.cpu.grid import can_split
-from gmm_mpi.cpu.split.link import rest_until_all_arrive
 
 Row = dict[str, Any]
 

@@ -16,16 +16,8 @@ from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.model.action import Model
 from gmm_mpi.model.rounding import rounding
 
-ALWAYS = (
-    "v_c",
-    "gamma_over_nu",
-    "beta_over_nu",
-    "one_over_nu",
-    "nu",
-    "eta",
-    "hyperscaling",
-    "binder_star",
-)
+MEASURED = ("gamma_over_nu", "beta_over_nu", "one_over_nu")  # the other exponents follow
+ALWAYS = ("v_c", *MEASURED, "nu", "eta", "hyperscaling", "binder_star")
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmm_mpi.boxes import Box, extents, slabs, within
-from gmm_mpi.collective import Comm, attempt
+from gmm_mpi.collective import Comm, attempt, rest_until_all_arrive
 from gmm_mpi.cpu import cache
 from gmm_mpi.cpu.engine import CpuEngine
 from gmm_mpi.cpu.grid import check_grid, choose_grid, smallest_share
 from gmm_mpi.cpu.kernels.draws import fill_words
-from gmm_mpi.cpu.split.link import rest_until_all_arrive
 from gmm_mpi.errors import BadInput
 from gmm_mpi.measurements import standard_names
 from gmm_mpi.model.action import Model

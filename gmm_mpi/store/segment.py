@@ -30,17 +30,6 @@ LENGTH_DIGITS = 16
 PIECES = np.dtype(
     [("chain", "S32"), ("table", "S24"), ("first", "<i8"), ("rows", "<i8"), ("offset", "<i8")]
 )
-MARKS = np.dtype(
-    [
-        ("chain", "S32"),
-        ("step", "<i8"),
-        ("thermalization", "<i8"),
-        ("settled", "i1"),
-        ("rows", "<i8"),
-        ("snapshots", "<i8"),
-        ("checksum", "S64"),
-    ]
-)
 # The CRC-32 that a piece had in memory or, unless `stop` is zero, that a box of its one row had.
 CHECKS = np.dtype([("piece", "<i8"), ("start", "<i8", 4), ("stop", "<i8", 4), ("crc32", "<u4")])
 
@@ -105,6 +94,10 @@ class Mark(NamedTuple):
     @property
     def steps(self) -> int:
         return max(self.step - self.thermalization, 0) if self.thermalization >= 0 else 0
+
+
+_MARK_TYPES = ("S32", "<i8", "<i8", "i1", "<i8", "<i8", "S64")
+MARKS = np.dtype(list(zip(Mark._fields, _MARK_TYPES, strict=True)))
 
 
 class Segment:

@@ -18,21 +18,8 @@ from mpi4py import MPI
 from msgspec import structs
 
 from gmm_mpi.collective import Comm, attempt, on_all, on_root
-from gmm_mpi.store.checksums import (
-    UNREADABLE,
-    Check,
-    as_records,
-    checksum_of,
-    failing,
-    slab_checksum,
-)
-from gmm_mpi.store.drivers import (
-    OPTIONS,
-    failed_write,
-    opened_alone,
-    opened_together,
-    write_hyperslab,
-)
+from gmm_mpi.store import checksums, drivers
+from gmm_mpi.store.checksums import Check
 from gmm_mpi.store.durable import FORMAT_VERSION, lost_write, seal, sync, write_and_compare
 from gmm_mpi.store.manifest import Provenance
 from gmm_mpi.store.parts import Arrays, Part, RowFormat, TablePlan, concatenated, joined
@@ -126,7 +113,7 @@ class Draft:
         for form, table in self.tables.items():
             for c in form.columns:
                 shapes[f"{table.name}/{c.name}"] = ((table.rows, *c.shape), np.dtype(c.dtype))
-        with opened_alone(path, "w", userblock_size=self._spare_bytes) as file:
+        with drivers.opened_alone(path, "w", userblock_size=self._spare_bytes) as file:
             file.attrs["format_version"] = FORMAT_VERSION
             file.attrs["sampler_version"] = provenance.sampler_version
             file.attrs["code_version"] = np.bytes_(provenance.code_version)
@@ -140,7 +127,7 @@ class Draft:
                 self.addresses[name] = dataset.id.get_offset() if dataset.size else 0
         sync(path)
         try:
-            with h5py.File(path, "r", **OPTIONS) as file:  # HDF5 checksums its own metadata
+            with h5py.File(path, "r", **drivers.OPTIONS) as file:  # HDF5 checksums its own metadata
                 file.visit(lambda _: None)
         except (OSError, RuntimeError, KeyError):
             raise lost_write(path) from None
@@ -150,7 +137,7 @@ class Draft:
         loaded = [{n: np.ascontiguousarray(a) for n, a in part.load().items()} for part in parts]
         for part, arrays in zip(parts, loaded, strict=True):
             self.checks.append(
-                Check(table.place(part).piece, part.box, checksum_of(arrays.values()))
+                Check(table.place(part).piece, part.box, checksums.checksum_of(arrays.values()))
             )
         offset, arrays = table.place(parts[0]).offset, concatenated(loaded)
         if box := parts[0].box:
@@ -168,13 +155,13 @@ class Draft:
             for turn in range(count):
                 start, arrays = self._load(table, writes[turn]) if turn < len(writes) else ((), {})
                 for name, dataset in datasets.items():
-                    write_hyperslab(dataset, start, arrays.get(name), bool(together))
+                    drivers.write_hyperslab(dataset, start, arrays.get(name), bool(together))
 
     def _write_among(self, writers: Comm, path: Path, may_fail: bool) -> Exception | None:
         """Collective over `writers`. Returns an error that left the ranks in step."""
 
         def write_alone() -> None:
-            with opened_alone(path, "r+") as file:
+            with drivers.opened_alone(path, "r+") as file:
                 self._fill(file, None)
 
         error = None
@@ -185,7 +172,7 @@ class Draft:
             if writers.rank + 1 < writers.size:
                 writers.send(None, writers.rank + 1)
         else:
-            with opened_together(path, writers) as file:
+            with drivers.opened_together(path, writers) as file:
                 if may_fail:
                     _, error = attempt(partial(self._fill, file, None))
                 else:
@@ -206,13 +193,13 @@ class Draft:
 
         def report() -> None:
             if error:
-                raise failed_write(path, error)
+                raise drivers.failed_write(path, error)
 
         on_all(self.comm, report)
 
     def _write_indexes(self, path: Path, checks: list[Check]) -> int:
         """For rank 0 alone. With their spares and the spare footer. Returns the file's size."""
-        self.indexes["checks"] = as_records(checks)
+        self.indexes["checks"] = checksums.as_records(checks)
         texts, spares, end = [], {}, self._spare_bytes
         for name, index in self.indexes.items():
             spares[name] = end = end - index.nbytes
@@ -237,11 +224,11 @@ class Draft:
         mine: list[tuple[Piece, Check]] = comm.scatter(shares)
         # The slabs first: their checksums must not vouch for what changes after it was compared.
         own = share(slabs, comm.rank)
-        found = on_all(comm, lambda: [slab_checksum(path, slab, size) for slab in own])
+        found = on_all(comm, lambda: [checksums.slab_checksum(path, slab, size) for slab in own])
         crc32 = [value for values in found for value in values]
 
         def compare() -> None:
-            if (mine and failing(path, mine)) or UNREADABLE in crc32:
+            if (mine and checksums.failing(path, mine)) or checksums.UNREADABLE in crc32:
                 raise lost_write(path)
 
         on_all(comm, compare)

@@ -19,13 +19,7 @@ from gmm_mpi.errors import BadInput
 Keys = dict[str, Any]
 MAX_ITEMS = 100_000
 _type_info = cache(inspect.type_info)
-WORDS = {
-    "int": "a whole number",
-    "float": "a number",
-    "str": "text",
-    "array": "a list",
-    "object": "a table",
-}
+WORDS = {"int": "a whole number", "float": "a number", "array": "a list", "object": "a table"}
 
 
 class BadKey(BadInput):
@@ -79,11 +73,8 @@ def _tidied(value: Any, kind: inspect.Type) -> Any:
     is_word = isinstance(value, str) and value.strip().isalpha()
     match kind:
         case inspect.UnionType(members):
-            fitting = {
-                inspect.TypedDictType: isinstance(value, Mapping),
-                inspect.LiteralType: is_word,
-            }
-            fitting[inspect.StrType] = isinstance(value, str)
+            fitting: dict = {inspect.LiteralType: is_word, inspect.StrType: isinstance(value, str)}
+            fitting[inspect.TypedDictType] = isinstance(value, Mapping)
             return _tidied(value, next((m for m in members if fitting.get(type(m))), members[0]))
         case inspect.TypedDictType(fields=fields) if isinstance(value, Mapping):
             kinds, tidy = {field.name: field.type for field in fields}, {}
@@ -94,7 +85,7 @@ def _tidied(value: Any, kind: inspect.Type) -> Any:
                     if item is not None:
                         tidy[key] = _tidied(item, kinds[key])
             return tidy
-        case inspect.TypedDictType(fields=fields) if is_word:
+        case inspect.TypedDictType(fields=fields) if isinstance(value, str):  # its kind
             for field in (field for field in fields if field.name == "kind"):
                 return {"kind": _tidied(value, field.type)}
         case inspect.ListType(inner):
@@ -125,7 +116,7 @@ def converted(keys: Any, kind: Any) -> Keys:
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at ")
     place = [int(part) if part.isdecimal() else part for part in re.findall(r"\w+", path)]
-    problem = re.sub(r"`(\w+)[^`]*`", lambda m: WORDS.get(m[1], m[0]), problem.split(", got")[0])
+    problem = re.sub(r"`(\w+)[^`]*`", lambda m: WORDS.get(m[1], "text"), problem.split(", got")[0])
     given = reprlib.repr(reduce(getitem, place, tidy))
     while place and isinstance(place[-1], int):
         place.pop()

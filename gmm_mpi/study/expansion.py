@@ -8,17 +8,13 @@ from dataclasses import dataclass, replace
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Model
 from gmm_mpi.model.rounding import default_precision
-from gmm_mpi.spec import ChainSpec, Point, Precision, Start
+from gmm_mpi.spec import ChainSpec, Point, Precision
 from gmm_mpi.study import terms
 from gmm_mpi.study.conversion import BadKey, Keys, at
 from gmm_mpi.study.ergodicity import build_update, require_ergodic
 from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES
 
-STARTS: dict[str, tuple[Start, ...]] = {
-    "mixed": ("plus", "minus", "hot"),
-    "cold": ("plus",),
-    "hot": ("hot",),
-}
+STARTS: Keys = {"mixed": ("plus", "minus", "hot"), "cold": ("plus",), "hot": ("hot",)}
 # Stands for v in a point whose coupling is yet to be found.
 CRITICAL = -1.0
 

@@ -72,10 +72,6 @@ class Study:
         return self.from_dict(self._keys | {"seed": seed})
 
     @property
-    def analysis(self) -> Keys:
-        return copy.deepcopy(self._keys.get("analysis", {}))
-
-    @property
     def samplings(self) -> list[Sampling]:
         """The points whose v is given."""
         return [sampling for sampling in self._samplings if sampling.point.v != CRITICAL]

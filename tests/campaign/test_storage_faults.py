@@ -21,7 +21,8 @@ v = 0.84
 seed = 2
 chains = 1
 thermalize = 0
-steps = 1000
+steps = 80
+measure = ["profile"]  # wide rows, so that few steps fill a file
 """
 SPLIT = ("--ranks-per-chain", 3)
 
@@ -42,10 +43,13 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def attempt(mpirun, folder, tmp_path):
-    library = built("bad_storage", tmp_path)
+@pytest.fixture(scope="module")
+def library(folder):
+    return built("bad_storage", folder)
 
+
+@pytest.fixture
+def attempt(mpirun, library, folder, tmp_path):
     def attempt(faults="", *options, files="", byte=None, error=0, **env):
         env |= {"LD_PRELOAD": library, "BAD_FILES": files, "BAD_ERRNO": str(error)}
         env |= {} if byte is None else {"BAD_BYTE": str(byte)}
@@ -100,7 +104,7 @@ def test_a_lost_write_of_the_manifest_is_noticed(attempt, tmp_path):
 )
 def test_a_failed_merge_leaves_the_study_finished(attempt, folder, tmp_path, faults, byte, error):
     """Files 1 and 2 are the commits of the two runs, and the next is the merge of their series."""
-    run(Study.from_file(folder / "study.toml", ["steps=500"]), tmp_path / "out")
+    run(Study.from_file(folder / "study.toml", ["steps=40"]), tmp_path / "out")
     result = attempt(faults, files="*/series-all-000003.*", byte=byte, error=error)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("could not be merged") == 1

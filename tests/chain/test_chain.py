@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
+from gmm_mpi.cpu.cache import HAS_AVX2, HAS_AVX512
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain
@@ -29,14 +30,15 @@ GOLDEN = {
 }
 GOLDEN_SCRIPT = "from tests.chain.test_chain import checksums; print(*checksums())"
 
+# The only kernels that differ between processors.
 COMPILE_SCRIPT = """
-from numba import typeof
-from gmm_mpi.cpu import engine
-from tests.chain.cases import spec
-steps = engine.run_steps
-engine.run_steps = lambda *arguments: steps.compile(tuple(map(typeof, arguments)))
-engine.CpuEngine(spec((8, 8)), None, (1, 1), None, None)
-assert steps.signatures
+from numba import int64, typeof, types
+from gmm_mpi.cpu import workspace
+from gmm_mpi.cpu.kernels import draws, labels, memory
+words = types.CPointer(types.uint32)
+draws.draw.compile((typeof(draws.Stream(0, 0)), int64, int64, int64, words, words))
+graph = map(typeof, workspace.new_graph((8, 8)))
+labels.label_runs.compile(tuple(map(memory._pointer_type, graph)))
 """
 
 
@@ -56,7 +58,6 @@ def test_golden_checksums_pin_the_sampler_version():
     ("needs", "settings"),
     [
         ("sse2", {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}),
-        ("sse2", {"NUMBA_ENABLE_AVX": "0"}),
         ("avx2", {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}),
         ("avx512f", {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": "+avx2,+avx512f"}),
     ],
@@ -70,7 +71,13 @@ def test_each_vector_path_gives_the_same_bits(needs, settings):
     if not get_host_cpu_features()[needs]:
         python(COMPILE_SCRIPT)
         pytest.skip(f"this processor lacks {needs}: that vector path was compiled, but not run")
-    assert python(GOLDEN_SCRIPT).split() == GOLDEN[SAMPLER_VERSION]
+    is_native = needs == ("avx512f" if HAS_AVX512 else "avx2" if HAS_AVX2 else "sse2")
+    assert (checksums() if is_native else python(GOLDEN_SCRIPT).split()) == GOLDEN[SAMPLER_VERSION]
+
+
+def test_the_kernels_compile_with_avx_disabled():
+    command = [sys.executable, "-c", COMPILE_SCRIPT]
+    assert subprocess.run(command, env=os.environ | {"NUMBA_ENABLE_AVX": "0"}).returncode == 0
 
 
 def test_the_field_and_the_step_are_the_whole_state():

@@ -142,7 +142,7 @@ def test_any_edit_gives_a_study_that_round_trips_or_a_clear_error(read, start, c
 
 def test_analysis_settings_are_checked_before_anything_runs(read):
     text = CLEAN + "[Analysis]\nMIN_L = 16.0\nslope_window = [0.82, 0.842]\n"
-    assert read(text).analysis == {"min_L": 16, "slope_window": [0.82, 0.842]}
+    assert read(text).to_dict()["analysis"] == {"min_L": 16, "slope_window": [0.82, 0.842]}
     with pytest.raises(BadInput, match="line 22.*did you mean 'min_L'"):
         read(text.replace("MIN_L", "minL"))
     with pytest.raises(BadInput, match="low < high"):

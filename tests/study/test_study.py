@@ -78,6 +78,7 @@ def test_critical_points_have_no_chains_until_they_are_found():
     [
         ({"stesp": 5}, "did you mean 'steps'"),
         ({"update": "heatbth"}, "did you mean 'heatbath'"),
+        ({"update": "heat-bath"}, "did you mean 'heatbath'"),
         ({"L": 7}, "even"),
         ({"L": 0}, "L: expected"),
         ({"L": []}, "L: expected"),

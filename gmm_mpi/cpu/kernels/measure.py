@@ -77,11 +77,7 @@ def _with_sum(others: tuple[Function, ...], name: str) -> tuple[Function, ...]:
     return start_one, inline(add_one), inline(finish_one)
 
 
-_NO_SUMS: Any = (
-    inline(lambda: 0),
-    inline(lambda none, pair, inside: none),
-    inline(lambda none, row: None),
-)
+_NO_SUMS: Any = inline(lambda: 0), inline(lambda a, b, c: 0), inline(lambda a, b: 0)
 _start, _add, _finish = reduce(_with_sum, (n for n in SUMS if SUMS[n].has_rule), _NO_SUMS)
 
 
@@ -146,10 +142,8 @@ def measure(
             phi0, z0, force0 = _site(couplings, field, at, inside, bulk)
             phi1, z1, force1 = _site(couplings, field, span + at, inside, bulk)
             near_phi = neighbour_sum(layout, shifted(field.phi, span), at, offset, parity)
-            near_z = convert(
-                neighbour_sum(layout, shifted(field.z, span), at, offset, parity), bulk
-            )
-            pair = sums.Pair(phi0, z0, force0, phi1, z1, force1, near_phi, near_z)
+            near_z = neighbour_sum(layout, shifted(field.z, span), at, offset, parity)
+            pair = sums.Pair(phi0, z0, force0, phi1, z1, force1, near_phi, convert(near_z, bulk))
             running = _add(running, pair, inside)
 
             for part, (one, other) in enumerate(((phi0, phi1), (z0, z1))):

@@ -5,7 +5,6 @@ pointer in Open MPI; on 64-bit machines either travels as one word.
 """
 
 import ctypes
-import time
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -30,13 +29,6 @@ class Link(NamedTuple):
     requests: Pointer
     status: Pointer
     tally: Pointer  # requests pending; messages and bytes sent
-
-
-def rest_until_all_arrive(comm: Comm) -> None:
-    """A barrier that sleeps, where MPI's own would spin and slow the ranks that still work."""
-    barrier = comm.Ibarrier()
-    while not barrier.Test():
-        time.sleep(0.002)
 
 
 @cache

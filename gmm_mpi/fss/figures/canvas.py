@@ -12,20 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 MARKERS = "osD^v<>ph"
-COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#777777",
-    "#332288",
-    "#999933",
-    "#882255",
-    "#44AA99",
-    "#000000",
-)
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
+           "#777777", "#332288", "#999933", "#882255", "#44AA99", "#000000")  # fmt: skip
 
 
 def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:

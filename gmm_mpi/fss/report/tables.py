@@ -81,15 +81,12 @@ def terminal(result: ModelResult) -> str:
 
 
 def spreadsheet(results: Sequence[ModelResult]) -> str:
-    return as_csv(
-        [
-            {"model": describe(result.model), "sigma2": result.model.sigma2, "quantity": name}
-            | estimate.to_json()
-            | {"reason": estimate.reason}
-            for result in results
-            for name, estimate in result.estimates.items()
-        ]
-    )
+    rows = []
+    for result in results:
+        model = {"model": describe(result.model), "sigma2": result.model.sigma2}
+        for name, x in result.estimates.items():
+            rows.append(model | {"quantity": name} | x.to_json() | {"reason": x.reason})
+    return as_csv(rows)
 
 
 def latex(results: Sequence[ModelResult]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import exponents_text
-from gmm_mpi.fss.results import Estimate, ModelResult
+from gmm_mpi.fss.results import MEASURED, Estimate, ModelResult
 from gmm_mpi.fss.scaling import fits, universality
 from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, why_none
 from gmm_mpi.fss.scaling.fits import FitData, Law
@@ -193,7 +193,7 @@ def _withhold_the_rest(result: ModelResult, size: Size) -> None:
         reason="fewer than two sizes give a clear signal at the critical ratios: raise `steps`, "
         "or add couplings on both sides of v_c"
     )
-    for name in ("gamma_over_nu", "beta_over_nu", "one_over_nu"):
+    for name in MEASURED:
         result.estimates.setdefault(name, unclear)
     for name, _, _ in layers(size.point):
         unmeasured = Estimate(reason=f'run with "{name.rstrip("0123456789")}" in `measure`')

@@ -51,7 +51,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Law:
-    """All fits of one measured, and how much each counts."""
+    """All fits to the same data, and how much each counts."""
 
     measured: FitData
     fits: list[Fit]

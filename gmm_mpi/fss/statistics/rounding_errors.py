@@ -39,13 +39,10 @@ def rounding_errors(averages: PointAverages) -> Arrays:
     point, bounds = averages.point, rounding(averages.point)
     means = {name: x[:1] for name, x in averages.means.items()}
     variance = bounds.noise / least_mass(point.model) / point.sites
+    variants = means, _moved(averages, means, bounds.coupling * point.v), _noisier(means, variance)
     values, moved, noisier = (
         {name: x[0] for name, x in quantities.of_point(point, variant).items()}
-        for variant in (
-            means,
-            _moved(averages, means, bounds.coupling * point.v),
-            _noisier(means, variance),
-        )
+        for variant in variants
     )
     m_error = bounds.field * abs(values.get("chi_connected", 0.0))
     scale = bounds.coupling + m_error / np.sqrt(values["m2"])
