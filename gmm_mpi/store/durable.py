@@ -92,8 +92,9 @@ def write_and_compare(draft: Path, texts: list[tuple[int, bytes]]) -> None:
         sync(draft)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(draft)) from None
-    if any(read_bytes(draft, address, len(text)) != text for address, text in texts):
-        raise lost_write(draft)
+    with draft.open("rb") as stored:
+        if any(read_at(stored, address, len(text)) != text for address, text in texts):
+            raise lost_write(draft)
 
 
 def read_at(file: BinaryIO, address: int, length: int) -> bytes:
