@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-# They let Open MPI have more ranks than cores, and run as root. MPICH 5 needs none of that.
+# They let Open MPI have more ranks than cores, and run as root.
 MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -17,6 +17,7 @@ MPI_SETTINGS = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_pml": "ob1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",  # a waiting rank leaves its core to other tests
     "OPENBLAS_NUM_THREADS": "1",  # the tests run side by side
     "UCX_MEM_EVENTS": "no",  # its hooks cost each process a quarter of a second
 }

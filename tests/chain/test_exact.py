@@ -112,6 +112,7 @@ def test_split_lattice(mpirun, tmp_path):
         tmp_path,
         20_000,
         timeout=300,
+        env={"MPIR_CVAR_ENABLE_HEAVY_YIELD": "0"},  # it waits for half a million messages
     )
     assert result.returncode == 0, result.stderr
     with np.load(tmp_path / "series.npz") as columns:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from gmm_mpi.cli.parallel import BUILT_IN
+
 
 def test_the_built_in_study_reports_and_resumes(mpirun, tmp_path):
     command = ["-m", "gmm_mpi", "--set", "steps=2000"]
@@ -17,6 +19,6 @@ def test_the_built_in_study_reports_and_resumes(mpirun, tmp_path):
     assert model["v_c"]["value"] == pytest.approx(0.8411, abs=3 * model["v_c"]["error"])
 
     files = sorted((tmp_path / "gmm_output").rglob("*.h5"))
-    again = mpirun(3, *command, cwd=tmp_path)
+    again = mpirun(3, *command[:2], "run", BUILT_IN, *command[2:], cwd=tmp_path)
     assert again.returncode == 0, again.stderr
     assert files and files == sorted((tmp_path / "gmm_output").rglob("*.h5"))
