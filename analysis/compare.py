@@ -1,6 +1,8 @@
 """Do two runs agree, at the points that they share? For instance two updates, or two precisions.
 
-python analysis/compare.py DIR DIR
+    python analysis/compare.py DIR DIR
+
+The runs must be independent, so give them different seeds.
 """
 
 import sys

@@ -16,7 +16,10 @@ for result in gmm_mpi.analyze(sys.argv[1:], write=False).models:
 
     # A function of estimates keeps their correlations, and their systematic errors.
     gamma = derive(lambda a, b: a / b, estimates["gamma_over_nu"], estimates["one_over_nu"])
-    print("  γ =", gamma.reason or with_error(gamma.value, gamma.error))
+    if gamma.reason:
+        print(f"  No γ: {gamma.reason}.")
+    else:
+        print("  γ =", with_error(gamma.value, gamma.error))
 
     # Reweighted moments are arrays of resamples: compute with them as with numbers.
     v_c = estimates["v_c"]

@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 
 class UpdateKind(NamedTuple):
+    """A rule gets stale values for what it does not ask for, so those flags have no defaults."""
+
     nanoseconds: float  # for a site in 2D, roughly; plans start from it
-    moves_z: bool = False  # its rule then gets a random `word`
-    draws_phi: bool = False  # and then a random `normal`
-    turns: bool = False  # it takes an angle or a length, and its rule gets `sin` and `cos`
-    is_local: bool = True
+    moves_z: bool  # its rule then gets a random `word`
+    draws_phi: bool  # and then a random `normal`
+    turns: bool  # it takes an angle or a length, and its rule gets `sin` and `cos`
+    is_local: bool = True  # else it is the cluster step
 
 
 UPDATES = {
-    "heatbath": UpdateKind(0.8, moves_z=True, draws_phi=True),
-    "hamiltonian": UpdateKind(0.8, draws_phi=True, turns=True),
-    "reflect": UpdateKind(0.2),
-    "gibbs": UpdateKind(0.5, moves_z=True),
-    "cluster": UpdateKind(1.8, moves_z=True, is_local=False),
+    "heatbath": UpdateKind(0.8, moves_z=True, draws_phi=True, turns=False),
+    "hamiltonian": UpdateKind(0.8, moves_z=False, draws_phi=True, turns=True),
+    "reflect": UpdateKind(0.2, moves_z=False, draws_phi=False, turns=False),
+    "gibbs": UpdateKind(0.5, moves_z=True, draws_phi=False, turns=False),
+    "cluster": UpdateKind(1.8, moves_z=True, draws_phi=False, turns=False, is_local=False),
 }

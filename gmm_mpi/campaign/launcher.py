@@ -11,6 +11,7 @@ from gmm_mpi.errors import BadInput
 
 MPIRUN_VARIABLES = ("OMPI_COMM_WORLD_RANK", "MPI_LOCALRANKID")  # srun sets neither
 MPIRUN = re.compile(rb"(mpirun|mpiexec|prterun)[^/]*$")
+OURS = re.compile(rb"gmm[-_]mpi$")
 # In this order: an mpirun inside a Slurm job inherits the variables of the srun beneath it.
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -55,11 +56,13 @@ def is_repeated() -> bool:
         return False
     mine, parent = list(map(os.fsencode, sys.argv[1:])), Path(f"/proc/{os.getppid()}")
     with suppress(OSError):
-        grandparent = Path("/proc", (parent / "stat").read_text().rpartition(")")[2].split()[1])
-        for launcher in (parent, grandparent):  # MPICH has a proxy in between
-            program, *line = (launcher / "cmdline").read_bytes().split(b"\0")[:-1] or [b""]
-            if MPIRUN.search(program) and line[-len(mine) :] == mine and b":" not in line:
-                return (launcher / "cwd").samefile(".") and not Path("/dev/stdout").is_file()
+        if (parent / "comm").read_text().startswith("hydra_pmi_proxy"):  # MPICH's go-between
+            parent = Path("/proc", (parent / "stat").read_text().rpartition(")")[2].split()[1])
+        program, *line = (parent / "cmdline").read_bytes().split(b"\0")[:-1] or [b""]
+        called, *arguments = line[-len(mine) - 1 :] or [b""]
+        if MPIRUN.search(program) and OURS.search(called) and arguments == mine:
+            is_shared = (parent / "cwd").samefile(".") and not Path("/dev/stdout").is_file()
+            return is_shared and b":" not in line
     return False
 
 

@@ -41,7 +41,7 @@ class Analysis:
     def write(self) -> None:
         """The numbers, the figures and the report, into `out`. Each file appears whole."""
         self.out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=self.out, prefix=".") as folder:
+        with TemporaryDirectory(dir=self.out, prefix=".unfinished-") as folder:
             self._write_numbers(Path(folder))
             self._write_report(Path(folder))
             for path in Path(folder).iterdir():

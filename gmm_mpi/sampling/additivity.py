@@ -1,6 +1,7 @@
 """Whether a user's observable is a sum over sites, and so the same on any split."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class RoughField(NamedTuple):
     box: Box
     phi: NDArray
     z: NDArray
-    step: int = 0
+    step: int = 3_628_800  # late, and a multiple of most intervals
 
     def read(self, box: Box) -> tuple[NDArray, NDArray]:
         own = within(box, self.box)
@@ -27,21 +28,16 @@ class RoughField(NamedTuple):
 
 @np.errstate(all="ignore")
 def is_additive(observe: Callable[[RoughField, Box], ArrayLike], box: Box, axes: list[int]) -> bool:
-    """Compares `box` with its halves. Every rank makes the same calls, whatever they find."""
-    rng, verdicts = np.random.default_rng([part.start for part in box]), []
-    for axis in axes * TRIALS:
+    """Compares `box` with two parts. Every rank makes the same calls, whatever they find."""
+    rng, found = np.random.default_rng([part.start for part in box]), []
+    for trial, axis in product(range(TRIALS), axes):
         z = 2 * rng.integers(2, size=extents(box), dtype=np.int8) - 1
-        field = RoughField(box, rng.normal(z), z)
+        field = RoughField(box, np.round(64 * rng.normal(z)) / 64, z)  # what cancels is then zero
         start, stop = box[axis].start, box[axis].stop
-        parts = (
-            slice(start, stop),
-            slice(start, (start + stop) // 2),
-            slice((start + stop) // 2, stop),
-        )
-        whole, low, high = (
-            np.array(observe(field, (*box[:axis], part, *box[axis + 1 :])), float) for part in parts
-        )
-        margin = TOLERANCE * max(np.abs(half).max(initial=0) for half in (low, high))
-        is_alike = whole.shape == low.shape == high.shape
-        verdicts.append(is_alike and not np.any(abs(whole - low - high) > margin))
-    return all(verdicts)
+        cut = start + 1 if trial % 2 else (start + stop) // 2  # a roll can fit halves and whole
+        for part in (slice(start, stop), slice(start, cut), slice(cut, stop)):
+            found.append(np.array(observe(field, (*box[:axis], part, *box[axis + 1 :])), float))
+    if len({values.shape for values in found}) > 1:
+        return False
+    whole, low, high = (np.array(found[first::3]) for first in range(3))
+    return not np.any(abs(whole - low - high) > TOLERANCE * np.fmax.reduce(abs(low) + abs(high)))

@@ -142,8 +142,8 @@ class Chain:
         if self._summed(np.array([not is_additive(observe, chain.box, axes)], np.int64))[0]:
             raise BadInput(
                 f"the observable {name!r} depends on how the lattice is split. It must be a "
-                "sum over the sites of chain.box: take neighbours from chain.shifted(axis), "
-                "not from np.roll. Or keep each chain on one rank."
+                "sum in float64 over the sites of chain.box: take neighbours from "
+                "chain.shifted(axis), not from np.roll. Or keep each chain on one rank."
             )
 
     def slabs(self) -> list[Box]:

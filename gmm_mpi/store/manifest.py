@@ -7,7 +7,15 @@ import msgspec
 
 from gmm_mpi import __version__
 from gmm_mpi.spec import SAMPLER_VERSION, ChainSpec, Point, Start
-from gmm_mpi.store.durable import Damage, aside, publish, seal, unseal, write_and_compare
+from gmm_mpi.store.durable import (
+    Damage,
+    aside,
+    publish,
+    read_bytes,
+    seal,
+    unseal,
+    write_and_compare,
+)
 
 NAME = "study.json"
 
@@ -52,7 +60,7 @@ def read_manifest(directory: Path) -> Manifest | None:
     path = directory / NAME
     if not path.is_file():
         return None
-    manifest = unseal(path.read_bytes(), Manifest, path)
+    manifest = unseal(read_bytes(path, 0, -1), Manifest, path)
     if manifest is None:
         raise Damage(f"{path} is damaged: it fails its checksum")
     return manifest

@@ -194,7 +194,8 @@ def _footers(path: Path, size: int) -> Iterator[bytes]:
 
     digits = last(LENGTH_DIGITS)
     yield last(int(digits) + LENGTH_DIGITS)[:-LENGTH_DIGITS] if digits.isdigit() else b""
-    yield read_bytes(path, 0, min(size, SLAB_BYTES)).partition(b"\n")[0]
+    with suppress(OSError), path.open("rb") as file:
+        yield file.readline(SLAB_BYTES)  # a longer read could reach the same bad block
     tail = last(SLAB_BYTES)
     yield tail[tail.rfind(SEAL_START) : tail.rfind(b"}}") + 2]
 

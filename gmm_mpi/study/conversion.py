@@ -116,6 +116,9 @@ def converted(keys: Any, kind: Any) -> Keys:
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at ")
     place = [int(part) if part.isdecimal() else part for part in re.findall(r"\w+", path)]
+    if missing := re.search(r"missing required field `(\w+)`", problem):
+        raise BadKey(f"missing key {missing[1]!r}", tuple(place))
+    problem = re.sub(r"Invalid enum .*", "Expected a number or a known word", problem)
     problem = re.sub(r"`(\w+)[^`]*`", lambda m: WORDS.get(m[1], "text"), problem.split(", got")[0])
     given = reprlib.repr(reduce(getitem, place, tidy))
     while place and isinstance(place[-1], int):

@@ -12,11 +12,10 @@ from gmm_mpi.updates import UPDATES
 LEAST_SINE = 1e-2
 
 
-def build_update(entry: Keys) -> Update:
+def build_update(index: int, entry: Keys) -> Update:
     if len(entry) > 1 + UPDATES[entry["kind"]].turns:
-        raise BadKey(
-            "only a hamiltonian update takes an angle or a length, and not both", ("update",)
-        )
+        problem = "only a hamiltonian update takes an angle or a length, and not both"
+        raise BadKey(problem, ("update", index))
     if not UPDATES[entry["kind"]].turns:
         return Update(entry["kind"])
     angle = entry.get("angle", 0.0 if "length" in entry else math.pi / 2)

@@ -152,7 +152,7 @@ def precision_at(keys: Keys, model: Model, shape: tuple[int, ...], v: float) -> 
 
 def scan_samplings(keys: Keys) -> Iterator[Sampling]:
     shapes = lattice_shapes(keys)
-    step = tuple(map(build_update, keys["update"]))
+    step = tuple(build_update(index, entry) for index, entry in enumerate(keys["update"]))
     measure = tuple(sorted(set(keys["measure"])))
     for model in models(keys, shapes):
         with at("update"):

@@ -120,6 +120,20 @@ def test_an_unreadable_block_is_damage_like_any_other(attempt, folder, tmp_path)
     require_same(tmp_path / "out", folder / "calm")
 
 
+def test_an_unreadable_footer_costs_no_chain(gmm, library, folder):
+    (path,) = folder.glob("calm/data/series-*")
+    env = {"LD_PRELOAD": library, "BAD_FILES": str(path), "BAD_ERRNO": str(errno.EIO)}
+    env["BAD_BYTE"] = str(path.stat().st_size - 5)
+    assert gmm("export", folder / "calm", env=env).stdout == gmm("export", folder / "calm").stdout
+
+
+def test_an_unreadable_manifest_is_named(gmm, library, folder):
+    path = folder / "calm/study.json"
+    env = {"LD_PRELOAD": library, "BAD_FILES": str(path), "BAD_ERRNO": str(errno.EIO)}
+    result = gmm("status", folder / "calm", env=env)
+    assert f"{path} is damaged" in result.stdout + result.stderr
+
+
 def test_a_preloaded_profiler_sees_every_send(mpirun, tmp_path):
     script = """if True:
         import ctypes, os

@@ -24,12 +24,19 @@ def rolled(chain):
     return sum((phi * np.roll(phi, 1, axis)).sum() for axis in range(3))
 
 
+def cancelling(chain):
+    return [(chain.shifted(0)[0] - chain.read()[0]).sum(), chain.read()[0].sum(dtype=np.float32)]
+
+
 WRONG = {
     "rolled": rolled,
     "walls": lambda chain: sum(
         (chain.read()[1] != np.roll(chain.read()[1], 1, a)).sum() for a in range(3)
     ),
     "tiny": lambda chain: 1e-20 * rolled(chain),
+    "far": lambda chain: (chain.read()[0] * np.roll(chain.read()[0], (14, 8, 20), (0, 1, 2))).sum(),
+    "late": lambda chain: rolled(chain) if chain.step > 100 else 0.0,
+    "dwarfed": lambda chain: [1e30 * links(chain), chain.read()[0].mean()],
     "mean": lambda chain: chain.read()[0].mean(),
     "corner": lambda chain: chain.read()[0].flat[0],
     "square": lambda chain: chain.read()[0].sum() ** 2,
@@ -37,7 +44,7 @@ WRONG = {
 }
 
 for grid in np.eye(3, dtype=int) * (world.size - 1) + 1:
-    grid, sound = tuple(grid.tolist()), {"links": links, "bonds": z_links}
+    grid, sound = tuple(grid.tolist()), {"links": links, "bonds": z_links, "zero": cancelling}
     whole, split = Chain(CASE, observables=sound), Chain(CASE, world, grid, sound)
     expected, found = whole.sample(9), split.sample(9)
     np.testing.assert_array_equal(found["bonds"], found["z_links"])

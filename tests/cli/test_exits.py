@@ -64,6 +64,16 @@ def test_each_ranks_script_does_its_own_and_waits_for_no_other(launcher, tmp_pat
     assert (tmp_path / "1.csv").read_text().startswith("shape,")
 
 
+@pytest.mark.parametrize("given", [0, 3])
+def test_a_wrapper_that_passes_on_its_arguments_does_its_own(launcher, tmp_path, given):
+    command = [sys.executable, "-m", "gmm_mpi"]
+    line = " ".join(command[given:]) + ' "$@" | cat > $PMI_RANK$OMPI_COMM_WORLD_RANK.csv'
+    (tmp_path / "wrapper").write_text(line)
+    arguments = ["sh", "wrapper", *command[:given], "export", STORED]
+    assert run_to_end([launcher, "-n", 2, *arguments], cwd=tmp_path).returncode == 0
+    assert (tmp_path / "1.csv").read_text().startswith("shape,")
+
+
 def test_help_is_printed_once(mpirun):
     result = mpirun(2, "-m", "gmm_mpi", "--help")
     assert (result.returncode, result.stdout.count("Usage:")) == (0, 1)

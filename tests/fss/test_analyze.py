@@ -347,3 +347,14 @@ def test_bad_input_is_named_and_touches_nothing(arguments, words, study, gmm, tm
 )
 def test_notation(value, error, text):
     assert with_error(value, error) == text
+
+
+def test_the_papers_fits_refuse_each_model_for_its_own_reason(tmp_path, script):
+    terms = [[], [{"kind": "constant", "strength": 0.01}]]
+    scans = [{"linear": linear} for linear in terms]
+    scans.append({"quadratic": {"kind": "box", "strength": 0.1}})
+    v, settings = {"start": 0.7, "stop": 0.8, "count": 6}, {"crossing_window": [0.7, 0.8]}
+    run(tmp_path, L=[8, 16], v=v, steps=2000, scan=scans, analysis=settings)
+    text = script("paper_fits.py", tmp_path)
+    assert text.count("No fit") == 3 and "γ/ν" not in text
+    assert all(words in text for words in ("do not cross", "uniform field", "without disorder"))

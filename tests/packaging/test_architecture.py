@@ -31,9 +31,12 @@ def test_each_layer_imports_only_from_those_before_it():
     for path in (ROOT / "gmm_mpi").rglob("*.py"):
         layer = path.relative_to(ROOT / "gmm_mpi").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("gmm_mpi."):
-                imported = node.module.split(".")[1]
-                assert layer.startswith("__") or height[imported] <= height[layer], (path, imported)
+            if isinstance(node, ast.Import | ast.ImportFrom) and not layer.startswith("__"):
+                for alias in node.names:
+                    name = f"{getattr(node, 'module', '')}.{alias.name}"
+                    if found := re.match(r"\.?gmm_mpi\.([a-zA-Z]\w*)", name):
+                        needed = height.get(found[1], len(rows) - 1)  # the API is for commands
+                        assert needed <= height[layer], (path, name)
 
 
 def test_the_worked_examples_need_nothing_more(tmp_path):
