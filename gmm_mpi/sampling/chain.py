@@ -65,6 +65,7 @@ class Chain:
             require_unchanged([model])
         elif any(term.sha256 for term in model.terms):
             comm.Barrier()
+            # Not `on_root`: its errors pass as known to every rank, and this may be one group.
             _, complaint = attempt(lambda: require_unchanged([model] if comm.rank == 0 else []))
             if complaint := comm.bcast(complaint):
                 raise complaint

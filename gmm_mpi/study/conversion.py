@@ -86,8 +86,8 @@ def _tidied(value: Any, kind: inspect.Type) -> Any:
                         tidy[key] = _tidied(item, kinds[key])
             return tidy
         case inspect.TypedDictType(fields=fields) if isinstance(value, str):  # its kind
-            for field in (field for field in fields if field.name == "kind"):
-                return {"kind": _tidied(value, field.type)}
+            if choice := {field.name: field.type for field in fields}.get("kind"):
+                return {"kind": _tidied(value, choice)}
         case inspect.ListType(inner):
             is_list = isinstance(value, list)
             if is_list and isinstance(inner, inspect.ListType):

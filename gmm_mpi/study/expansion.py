@@ -119,8 +119,8 @@ def lattice_shapes(keys: Keys) -> list[tuple[int, ...]]:
     for shape in shapes:
         if len(shape) != dim:
             raise BadKey(f"{list(shape)} does not have {dim} extents", (key,))
-        for odd in (extent for extent in shape if extent % 2):
-            raise BadKey(f"extents must be even, and {odd} is odd", (key,))
+        if odd := [extent for extent in shape if extent % 2]:
+            raise BadKey(f"extents must be even, and {odd[0]} is odd", (key,))
         if math.prod(shape) > MAX_SITES:
             raise BadKey(f"{list(shape)} has more sites than the limit of 2^46", (key,))
     return shapes

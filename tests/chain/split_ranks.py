@@ -6,12 +6,12 @@ import math
 import numpy as np
 from mpi4py import MPI
 
+from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain, compile_kernels
 from tests.chain.cases import CLUSTER, RANDOM_R, mazes, spec, varied
 
 SHAPES = [(38,), (4, 4), (14, 22), (70, 150), (6, 10, 14), (4, 2, 6, 6)]
-EXTRAS = ("action", "correlator", "profile", "defect", "surface")
 world = MPI.COMM_WORLD
 
 

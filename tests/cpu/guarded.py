@@ -11,6 +11,7 @@ import sys
 import numpy as np
 from mpi4py import MPI
 
+from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain, compile_kernels
 from tests.chain.cases import CLUSTER, RANDOM_H, spec, varied
@@ -18,7 +19,6 @@ from tests.chain.cases import CLUSTER, RANDOM_H, spec, varied
 world, PAGE = MPI.COMM_WORLD, mmap.PAGESIZE
 protect = ctypes.CDLL(None).mprotect
 SHAPES = [(2050,), (6, 6), (14, 22), (12, 2110), (66, 64), (6, 10, 14), (6, 36, 62), (6, 2, 6, 6)]
-EXTRAS = ("action", "correlator", "profile", "defect", "surface")
 
 
 def fenced(array, at_end):

@@ -24,17 +24,6 @@ KEYS |= {"seed": 3, "snapshot_every": 300}
 STUDY = Study(**KEYS)
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    run(STUDY, directory := tmp_path_factory.mktemp("finished"))
-    return directory
-
-
-@pytest.fixture
-def copy(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "copy")
-
-
 def files(directory, kind):
     return sorted(directory.glob(f"data/{kind}-*.h5"))
 

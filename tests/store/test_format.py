@@ -1,7 +1,6 @@
 """The files: what plain h5py finds in them, and how they are read and merged."""
 
 import json
-import shutil
 
 import h5py
 import numpy as np
@@ -14,17 +13,6 @@ from tests.comparison import require_same
 
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 300, "thermalize": 10}
 STUDY = Study(**KEYS, seed=3, snapshot_every=100, measure=["profile"])
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    run(STUDY, directory := tmp_path_factory.mktemp("finished"))
-    return directory
-
-
-@pytest.fixture
-def copy(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "copy")
 
 
 @pytest.fixture
