@@ -29,8 +29,11 @@ SUMS = {
 }
 # Σ W² and Σ W⁴ over the clusters of the step's last update, with W = Σ_C z.
 CLUSTER_SUMS = ("cluster_z2", "cluster_z4")
-# What `measure` may ask for. All but the first are sums over the walls of `regions`.
-EXTRAS = ("action", "correlator", "profile", "defect", "surface")
+# What `measure` may ask for. All but the first two are sums over the walls of `regions`.
+EXTRAS = ("action", "distribution", "correlator", "profile", "defect", "surface", "radial")
+# Σhφ and Σhz, which the energy needs unless h is uniform.
+LINEAR_SUMS = ("linear_phi", "linear_z")
+FIRST_WALL = 1 + len(LINEAR_SUMS)  # in a row of extra sums, after the action and those
 WALL_SUMS = 3  # φ, φ² and z
 
 
@@ -44,14 +47,24 @@ def standard_names(point: "Point") -> tuple[str, ...]:
 
 
 class Region(NamedTuple):
-    """The sites at `place`, in walls across `axis` (None: in one)."""
+    """The sites at `place`. Those at one rounded distance from `centre` make up a wall."""
 
     name: str  # "" for the whole lattice
     place: Place
-    axis: int | None
+    axis: int | None  # walls lie across it; None if there is one wall, or if they are shells
+    centre: Place = ()  # of the shells
+
+    def periods(self, point: "Point") -> list[int]:
+        """On each axis a distance d counts as period − d, if that is less."""
+        wraps = (bool(self.centre) and kind == "periodic" for kind in point.model.boundary)
+        return [n if wrap else 2 * n for n, wrap in zip(point.shape, wraps, strict=True)]
 
     def walls(self, point: "Point") -> int:
-        return 1 if self.axis is None else point.shape[self.axis]
+        """Shells end where the first axis does."""
+        if not self.centre:
+            return 1 if self.axis is None else point.shape[self.axis]
+        axes = zip(self.centre, point.shape, self.periods(point), strict=True)
+        return 1 + min(min(max(x, n - 1 - x), p // 2) for x, n, p in axes if x is not None)
 
     def sites(self, point: "Point") -> int:
         return math.prod(n for n, x in zip(point.shape, self.place, strict=True) if x is None)
@@ -66,13 +79,22 @@ def layers(point: "Point") -> list[Region]:
     return [Region(name, at, at.index(None) if None in at else None) for name, at in places.items()]
 
 
+def shells(point: "Point") -> list[Region]:
+    """Around each defect, measured or not."""
+    places = [term.coordinates(point.shape) for term in point.model.defects]
+    return [Region(f"defect{i}", (None,) * len(at), None, at) for i, at in enumerate(places)]
+
+
 def regions(point: "Point") -> list[Region]:
     """Those that `measure` asks for."""
     dim, is_whole = point.model.dim, bool({"profile", "correlator"} & set(point.measure))
     asked = [layer for layer in layers(point) if layer.name.startswith(point.measure)]
+    asked += shells(point) if "radial" in point.measure else []
     return asked + [Region("", (None,) * dim, axis) for axis in range(dim * is_whole)]
 
 
 def wall_sums(point: "Point") -> int:
-    """How many an engine takes at a measurement. The action counts as the first."""
-    return 1 + WALL_SUMS * sum(r.walls(point) for r in regions(point)) if point.measure else 0
+    """How many extra sums an engine takes at a measurement."""
+    if not point.measure and point.model.uniform_h is not None:
+        return 0
+    return FIRST_WALL + WALL_SUMS * sum(region.walls(point) for region in regions(point))

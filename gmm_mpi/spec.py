@@ -71,6 +71,11 @@ class Point:
         return math.prod(self.shape)
 
     @property
+    def links(self) -> int:
+        axes = zip(self.shape, self.model.boundary, strict=True)
+        return sum(self.sites // n * (n - (kind == "open")) for n, kind in axes)
+
+    @property
     def has_clusters(self) -> bool:
         return not all(update.is_local for update in self.update)
 

@@ -12,11 +12,12 @@ from gmm_mpi.campaign.costs import gigabytes
 from gmm_mpi.errors import BadInput
 from gmm_mpi.sampling.walls import column_widths
 from gmm_mpi.spec import Point
+from gmm_mpi.store.blocksums import NODES, bin_edges
 from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import Mark
 from gmm_mpi.study import Sampling
 
-BLOCK_ROW_BYTES = 1000  # more than a raw row
+BLOCK_ROW_BYTES = 1200  # more than a raw row
 RECORD_BYTES = 1000  # of a chain in the indexes, their spares and study.json
 
 
@@ -46,7 +47,8 @@ def field_bytes(point: Point) -> int:
 
 def chain_bytes(point: Point, steps: int, snapshot_every: int, block: int, checkpoints: int) -> int:
     rows, row = steps // point.measure_every, row_bytes(point)
-    series = math.ceil(rows / block) * (BLOCK_ROW_BYTES + row) if block else rows * row
+    histogram = 8 * len(NODES) * len(bin_edges(point)) if "distribution" in point.measure else 0
+    series = math.ceil(rows / block) * (BLOCK_ROW_BYTES + row + histogram) if block else rows * row
     fields = checkpoints + (snapshot_every and steps // snapshot_every)
     return RECORD_BYTES + series + fields * field_bytes(point)
 

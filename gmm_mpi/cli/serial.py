@@ -1,5 +1,8 @@
 """The commands that need one process. Each imports what it needs, so that --help is quick."""
 
+import os
+import sys
+
 import click
 
 import gmm_mpi
@@ -53,7 +56,8 @@ def analyze(directories: tuple, method: str, out: str | None, overrides: tuple) 
 
     keys: dict = {}
     overridden(keys, ("analysis." + pair.lower().removeprefix("analysis.") for pair in overrides))
-    analysis = gmm_mpi.analyze(directories, method, out, keys.get("analysis"))
+    analysis = gmm_mpi.analyze(directories, method, out, keys.get("analysis"), write=False)
+    analysis.write(1 if "mpi4py.MPI" in sys.modules else len(os.sched_getaffinity(0)))
     click.echo(f"{analysis.table()}\n\nFigures and the report: {analysis.out / 'report.html'}")
 
 
@@ -61,8 +65,14 @@ def analyze(directories: tuple, method: str, out: str | None, overrides: tuple) 
 @directories
 @click.option("--format", "form", type=click.Choice(["csv", "json"]), default="csv")
 @click.option("--per-realization", is_flag=True, help="One row for each disorder realization.")
-def export(directories: tuple, form: str, per_realization: bool) -> None:
-    """Print the averages of each point, with errors."""
+@click.option("--fields", metavar="OUT.h5", help="Write the snapshots there, with their action.")
+def export(directories: tuple, form: str, per_realization: bool, fields: str | None) -> None:
+    """Print the averages of each point, with errors. Or write its snapshots."""
+    if fields is not None:
+        from gmm_mpi.fss.fields import export_fields
+
+        return click.echo(export_fields(directories, fields), err=True)
+
     from gmm_mpi.fss.statistics.export import as_csv, as_json, summarize
 
     rows = summarize(directories, per_realization)
@@ -70,6 +80,7 @@ def export(directories: tuple, form: str, per_realization: bool) -> None:
     if reasons := [row["reason"] for row in rows if row["reason"]]:
         count = f"{len(reasons)} of {len(rows)} rows have no estimate; see `reason`."
         click.echo(f"{count} The first: {reasons[0]}.", err=True)
+    return None
 
 
 COMMANDS = (plan, status, analyze, export)

@@ -58,16 +58,20 @@ def new_clusters(block: Block, wanted: bool) -> Clusters:
 
 def plan_probes(point: Point, block: Block) -> Probes:
     asked, lead = regions(point), AXES - block.dim
-    start, stop, wall_step = np.zeros((3, len(asked), AXES), np.int64)
+    start, stop, centre, period = np.zeros((4, len(asked), AXES), np.int64)
     stop[:, :lead] = 1
     for i, region in enumerate(asked):
         for axis, (x, own) in enumerate(zip(region.place, block.box, strict=True)):
             start[i, lead + axis] = own.start if x is None else max(own.start, x)
             stop[i, lead + axis] = own.stop if x is None else min(own.stop, x + 1)
-            wall_step[i, lead + axis] = axis == region.axis
+            middle = region.centre[axis] if region.centre else 0 if axis == region.axis else None
+            if middle is not None:
+                centre[i, lead + axis], period[i, lead + axis] = middle, region.periods(point)[axis]
     first_wall = np.cumsum([0, *(region.walls(point) for region in asked)])
     stride = strides(block.stored)
     origin = int(stride @ (block.ghosts - block.origin))
     stride = np.array([0] * lead + list(stride))
-    boxes = len(asked), start, stop, wall_step, first_wall
-    return Probes(wall_sums(point), "action" in point.measure, *boxes, origin, stride)
+    boxes = len(asked), start, stop, centre, period, first_wall, origin, stride
+    return Probes(
+        wall_sums(point), "action" in point.measure, point.model.uniform_h is None, *boxes
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from gmm_mpi.store.parts import Arrays
 
 RESAMPLES = 200
+Estimator = Callable[[Arrays], Arrays]
 
 
 def error(resamples: np.ndarray) -> np.ndarray:
@@ -22,6 +23,18 @@ def deviations(resamples: np.ndarray) -> np.ndarray:
     """Rows whose summed products are the covariances of `resamples[0]`."""
     count = len(resamples) - 1
     return (resamples[1:] - resamples[0]) * np.sqrt((count - 1) / count)
+
+
+def covariance(resamples: np.ndarray) -> np.ndarray:
+    """Of the elements of `resamples[0]` with one another."""
+    noise = deviations(resamples)
+    return np.tensordot(noise, noise, (0, 0))
+
+
+def drawn(value: float, size: float, seed: int) -> np.ndarray:
+    """Resamples for a number whose error was found in another way, independent of all others."""
+    resamples = np.concatenate([[0], np.random.default_rng(seed).normal(size=RESAMPLES)])
+    return value + resamples * size / error(resamples)
 
 
 def add_up(sums: Arrays, labels: np.ndarray) -> Arrays:
@@ -36,9 +49,11 @@ def along_rows(factors: np.ndarray, like: np.ndarray) -> np.ndarray:
     return factors.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def resample(
-    estimator: Callable[[Arrays], Arrays], sums: Arrays, slots: np.ndarray, count: int
-) -> Arrays:
+def per_count(sums: Arrays) -> Arrays:
+    return {n: x / along_rows(sums["count"], x) for n, x in sums.items() if n != "count"}
+
+
+def resample(estimator: Estimator, sums: Arrays, slots: np.ndarray, count: int) -> Arrays:
     """`count` resamples of an estimator of additive `sums`, which include their "count".
 
     Resample j leaves out the rows whose slot is j. Slots may be unequal or empty: deviations are
@@ -57,9 +72,7 @@ def resample(
     return resamples
 
 
-def unbiased(
-    estimator: Callable[[Arrays], Arrays], sums: Arrays, parts: np.ndarray, groups: np.ndarray
-) -> Arrays:
+def unbiased(estimator: Estimator, sums: Arrays, parts: np.ndarray, groups: np.ndarray) -> Arrays:
     """The estimator for each group of rows, rid of its bias of order 1/n.
 
     `parts` cuts each group (numbered from 0) into at least two independent pieces. For a product

@@ -3,6 +3,7 @@
 import math
 
 from gmm_mpi.model.action import AXIS_NAMES, Model, Term
+from gmm_mpi.spec import Point, Update
 
 # Plain text and LaTeX.
 SYMBOLS = {
@@ -18,14 +19,32 @@ SYMBOLS = {
     "hyperscaling": ("2β/ν + γ/ν", r"2\beta/\nu + \gamma/\nu"),
     "binder_star": ("U*", r"U^*"),
     "xi_over_L_star": ("ξ/L*", r"(\xi/L)^*"),
-    "binder": ("U", r"U"),
-    "xi_over_L": ("ξ/L", r"\xi/L"),
+    "binder": ("U of z", r"U_z"),
+    "xi_over_L": ("ξ/L of z", r"\xi_z/L"),
+    "specific_heat_log": ("dC/d ln L", r"dC/d\ln L"),
+    "g_r_star": ("g_R*", r"g_R^*"),
+    "delta": ("δ", r"\delta"),
+    "one_over_delta": ("1/δ", r"1/\delta"),
+    "sigma2_c": ("σ²_c", r"\sigma^2_c"),
+    "strength_c": ("critical strength", r"s_c"),
 }
 
 
 def symbol(name: str, latex: bool = False) -> str:
-    layer = name.removesuffix("_exponent")
+    if name.startswith("z_"):
+        return (f"z of {name[2:]}", rf"z_\mathrm{{{name[2:]}}}")[latex]
+    layer = name.removesuffix("_exponent").replace("_", "\\ " if latex else " ")
     return SYMBOLS.get(name, (f"x of {layer}", rf"x_\mathrm{{{layer}}}"))[latex]
+
+
+def update_text(update: Update) -> str:
+    turns = {"angle": update.angle, "length": update.length}
+    given = [f"{name}={x:g}" for name, x in turns.items() if x not in (0, math.pi / 2)]
+    return f"{update.kind}({', '.join(given)})" if given else update.kind
+
+
+def step_text(point: Point) -> str:
+    return "+".join(map(update_text, point.update))
 
 
 def with_error(value: float | None, error: float | None) -> str:
@@ -39,25 +58,26 @@ def with_error(value: float | None, error: float | None) -> str:
     return f"{value:.{decimals}f}({digits})"
 
 
-def describe(model: Model, sigma2: bool = True) -> str:
-    """Such as "2D, σ² = 0.2, open × periodic, h: gaussian 0.1"."""
-    parts = [f"{model.dim}D", *([f"σ² = {model.sigma2:g}"] if sigma2 else [])]
+def describe(model: Model, varied: str = "") -> str:
+    """Such as "2D, σ² = 0.2, open × periodic, h: gaussian 0.1", without the value of the
+    parameter that is `varied`."""
+    parts = [f"{model.dim}D", *([] if varied == "sigma2" else [f"σ² = {model.sigma2:g}"])]
     if set(model.boundary) != {"periodic"}:
         parts.append(" × ".join(model.boundary))
-    for letter, terms in (("h", model.linear), ("r", model.quadratic)):
-        if terms:
-            parts.append(f"{letter}: " + " + ".join(map(_term, terms)))
+    for letter, field in (("h", "linear"), ("r", "quadratic")):
+        terms = enumerate(getattr(model, field))
+        if texts := [_term(term, varied == f"{field}.{i}.strength") for i, term in terms]:
+            parts.append(f"{letter}: " + " + ".join(texts))
     return ", ".join(parts)
 
 
-def _term(term: Term) -> str:
+def _term(term: Term, is_varied: bool) -> str:
     places = [
         f"{axis} = {at}" for axis, at in zip(AXIS_NAMES, term.at, strict=False) if at is not None
     ]
     where = f" at {' and '.join(places)}" if places else ""
-    return f"{term.kind} {term.strength:g}{where}" + (
-        f" ({term.sha256[:8]})" if term.sha256 else ""
-    )
+    file = f" ({term.sha256[:8]})" if term.sha256 else ""
+    return f"{term.kind}{'' if is_varied else f' {term.strength:g}'}{where}{file}"
 
 
 def exponents_text(omegas: tuple[float, ...]) -> str:

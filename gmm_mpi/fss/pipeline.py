@@ -1,20 +1,16 @@
-"""From output directories to results, and from those to files."""
+"""From output directories to results."""
 
 import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-
-import numpy as np
 
 from gmm_mpi.errors import BadInput
 from gmm_mpi.fss.report import tables
-from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.fss.results import Findings, ModelResult, Scan
 from gmm_mpi.fss.scaling.models import analyze_chains
-from gmm_mpi.fss.statistics.export import as_csv, as_json, point_row
+from gmm_mpi.fss.scaling.scans import find_scans
 from gmm_mpi.fss.statistics.loading import Directories, as_paths, read_stores
 from gmm_mpi.study.settings import read_settings
 
@@ -27,10 +23,22 @@ class Analysis:
     method: str
     complete: bool
     models: list[ModelResult]
+    scans: list[Scan]
     out: Path
 
+    def named(self) -> dict[str, Findings]:
+        """By what the names of their files begin with."""
+        several = len(self.models) > 1
+        found: dict[str, Findings] = {f"scan{i}_": x for i, x in enumerate(self.scans, 1)}
+        return found | {f"model{i}_" * several: x for i, x in enumerate(self.models, 1)}
+
+    def shown(self) -> dict[str, Findings]:
+        """Without the models that scans stand for."""
+        hidden = {id(result) for result in self.models if result.is_in_scans}
+        return {prefix: x for prefix, x in self.named().items() if id(x) not in hidden}
+
     def table(self) -> str:
-        parts = [tables.terminal(result) for result in self.models]
+        parts = [tables.terminal(result) for result in self.shown().values()]
         if not self.complete:
             parts.append("The run is unfinished: resume it for the rest of the data.")
         return "\n\n".join(parts)
@@ -38,60 +46,12 @@ class Analysis:
     def to_json(self) -> list[dict[str, Any]]:
         return [result.to_json() for result in self.models]
 
-    def write(self) -> None:
-        """The numbers, the figures and the report, into `out`. Each file appears whole."""
-        self.out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=self.out, prefix=".unfinished-") as folder:
-            self._write_numbers(Path(folder))
-            self._write_report(Path(folder))
-            for path in Path(folder).iterdir():
-                path.replace(self.out / path.name)
+    def write(self, processes: int = 1) -> None:
+        """The numbers, the figures and the report, into `out`. Each file appears whole.
+        Several `processes` are forked, which is unsafe once MPI has started."""
+        from gmm_mpi.fss.report import files  # Matplotlib takes a while to import
 
-    def _write_numbers(self, folder: Path) -> None:
-        texts = {
-            "results.json": as_json(self.to_json()),
-            "results.csv": tables.spreadsheet(self.models),
-            "results.tex": tables.latex(self.models),
-            "points.csv": as_csv([point_row(p) for result in self.models for p in result.points]),
-        }
-        for name, text in texts.items():
-            (folder / name).write_text(text, encoding="utf-8")
-        resamples: dict[str, Any] = {
-            self._prefix(i) + name: estimate.resamples
-            for i, result in enumerate(self.models)
-            for name, estimate in result.estimates.items()
-            if not estimate.reason
-        }
-        np.savez(folder / "resamples.npz", **resamples)
-
-    def _prefix(self, index: int) -> str:
-        return f"model{index + 1}_" if len(self.models) > 1 else ""
-
-    def _write_report(self, folder: Path) -> None:
-        from gmm_mpi.fss import figures  # Matplotlib takes a while to import
-        from gmm_mpi.fss.report import page
-
-        def draw(function: Callable, subject: Any, prefix: str = "") -> list[page.Picture]:
-            if not (figure := function(subject)):
-                return []
-            stem = folder / f"{prefix}{function.__name__}"
-            figures.save(figure, stem)
-            caption = " ".join((function.__doc__ or "").split())
-            return [page.Picture(Path(f"{stem}.png"), caption, len(figure.axes) > 1)]
-
-        pictures = [
-            [x for function in figures.OF_A_MODEL for x in draw(function, result, self._prefix(i))]
-            for i, result in enumerate(self.models)
-        ]
-        facts = {"method": self.method, "directories": self.directories, "complete": self.complete}
-        html = page.render(self.models, pictures, draw(figures.phase_diagram, self.models), **facts)
-        (folder / "report.html").write_text(html, encoding="utf-8")
-        # A figure left by an earlier analysis would pass for a part of this one.
-        names = "|".join(f.__name__ for f in (*figures.OF_A_MODEL, figures.phase_diagram))
-        for path in self.out.iterdir() if (self.out / "report.html").exists() else ():
-            is_ours = re.fullmatch(rf"(model\d+_)?({names})\.(png|pdf)", path.name)
-            if is_ours and not (folder / path.name).exists():
-                path.unlink(missing_ok=True)
+        files.write(self, processes)
 
 
 def analyze(
@@ -110,10 +70,11 @@ def analyze(
     stores = read_stores(paths)
     chosen = read_settings(stores[0].study.get("analysis") or {}, settings or {})
     folder = Path(paths[0], "analysis") if out is None else Path(out)
-    if write and folder.exists() and not folder.is_dir():
+    if (write or out) and folder.exists() and not folder.is_dir():
         raise BadInput(f"{folder} is a file: name a directory for the results")
     models = analyze_chains((chain for store in stores for chain in store.chains), method, chosen)
-    analysis = Analysis(paths, method, all(store.complete for store in stores), models, folder)
+    complete = all(store.complete for store in stores)
+    analysis = Analysis(paths, method, complete, models, find_scans(models, chosen), folder)
     if write:
         analysis.write()
     return analysis

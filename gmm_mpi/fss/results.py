@@ -1,13 +1,16 @@
 """What an analysis finds."""
 
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.notation import describe
+from gmm_mpi.fss.parameters import COUPLING, Parameter
 from gmm_mpi.fss.scaling.crossings import Crossing, Curve
 from gmm_mpi.fss.scaling.fits import Law
 from gmm_mpi.fss.statistics.averages import PointAverages
@@ -58,21 +61,69 @@ def derive(function: Callable[..., np.ndarray], *inputs: Estimate) -> Estimate:
     return Estimate(function(*(x.resamples for x in inputs)), math.hypot(*shifts))
 
 
-@dataclass
-class ModelResult:
-    """The findings for all sizes and couplings of one model. Arrays in it are resamples."""
+class Distribution(NamedTuple):
+    """The density of M/√⟨M²⟩, or without h of its absolute value."""
+
+    shape: tuple[int, ...]
+    v: float
+    edges: np.ndarray
+    density: np.ndarray
+    density_err: np.ndarray
+
+
+@dataclass(eq=False)
+class Findings:
+    """From points of several sizes, along one parameter. Arrays in it are resamples."""
 
     model: Model
     method: str
     points: list[PointAverages]
+    axis: Parameter = COUPLING
     shape: tuple[int, ...] = ()  # the largest of those that are compared
     estimates: dict[str, Estimate] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sizes: list[Size] = field(default_factory=list)  # the default method's reweighting
-    curves: dict[str, list[Curve]] = field(default_factory=dict)  # the paper's polynomials
+    curves: dict[str, list[Curve]] = field(default_factory=dict)  # polynomials, where it has none
     crossings: list[Crossing] = field(default_factory=list)
-    peaks: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # v and χ, by L
     laws: dict[str, Law] = field(default_factory=dict)  # by the estimate that each yields
+
+    @property
+    def title(self) -> str:
+        return describe(self.model)
+
+    @property
+    def critical(self) -> Estimate:
+        """The parameter's value at the transition."""
+        return self.estimates.get(self.axis.critical_name, Estimate(reason="none is sought"))
+
+    def showcase(self, points: list[PointAverages]) -> list[PointAverages]:
+        """For each shape, the sound point nearest to the transition, or else to the median."""
+        sound = [(self.axis.of(p.point), p) for p in points if p.means]
+        middle = statistics.median_low(x for x, _ in sound) if sound else 0
+        target = middle if self.critical.reason else self.critical.value
+        nearest = {p.point.shape: p for _, p in sorted(sound, key=lambda x: -abs(x[0] - target))}
+        return sorted(nearest.values(), key=lambda p: p.point.sites)
+
+    def to_json(self) -> dict[str, Any]:
+        entry = model_keys(self.model) | {"method": self.method}
+        entry |= {name: estimate.to_json() for name, estimate in self.estimates.items()}
+        entry["notes"] = self.notes
+        found = ((c, Estimate(c.v)) for c in self.crossings if c.v is not None)
+        x = "v" if self.axis == COUPLING else "value"
+        entry["crossings"] = [
+            {"ratio": c.ratio, "L": c.lengths, x: v.value, f"{x}_err": v.error} for c, v in found
+        ]
+        return entry | {"fits": {name: _fit_rows(law) for name, law in self.laws.items()}}
+
+
+@dataclass(eq=False)
+class ModelResult(Findings):
+    """For all sizes and couplings of one model."""
+
+    peaks: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # v and χ, by L
+    heats: dict[int, np.ndarray] = field(default_factory=dict)  # the specific heat at v_c, by L
+    distributions: list[Distribution] = field(default_factory=list)
+    is_in_scans: bool = False  # which then stand for it in the report
 
     def withhold(self, reason: str) -> None:
         """Whatever has no estimate yet."""
@@ -90,15 +141,52 @@ class ModelResult:
         self.estimates["hyperscaling"] = derive(lambda b, g: 2 * b + g, beta, gamma)
 
     def to_json(self) -> dict[str, Any]:
-        entry = model_keys(self.model) | {"method": self.method}
-        entry |= {name: estimate.to_json() for name, estimate in self.estimates.items()}
-        entry["notes"] = self.notes
-        found = ((c, Estimate(c.v)) for c in self.crossings if c.v is not None)
-        entry["crossings"] = [
-            {"ratio": c.ratio, "L": c.lengths, "v": v.value, "v_err": v.error} for c, v in found
+        shapes = [
+            {name: np.asarray(x).tolist() for name, x in found._asdict().items()}
+            for found in self.distributions
         ]
-        entry["fits"] = {name: _fit_rows(law) for name, law in self.laws.items()}
-        return entry | {"points": [point_row(point) for point in self.points]}
+        return super().to_json() | {
+            "distributions": shapes,
+            "points": [point_row(p) for p in self.points],
+        }
+
+
+@dataclass(eq=False)
+class Scan(Findings):
+    """Models that differ in `axis` alone: their points at one v, their estimates, or both."""
+
+    v: float | None = None
+    members: list[ModelResult] = field(default_factory=list)  # whose estimates are compared
+
+    @property
+    def title(self) -> str:
+        at = "" if self.v is None else f", at v = {self.v:.8g}"
+        return f"{describe(self.model, self.axis.key)}; against {self.axis.text}{at}"
+
+    def withhold(self, reason: str) -> None:
+        name = "delta" if self.axis.is_uniform_field else self.axis.critical_name
+        self.estimates[name] = Estimate(reason=reason)
+
+    def compared(self) -> dict[str, list[Estimate]]:
+        """The members' estimates, but for those that none has or that follow from others."""
+        absent = Estimate(reason="it does not apply")
+        names = {n: None for x in self.members for n, y in x.estimates.items() if not y.reason}
+        return {
+            name: [member.estimates.get(name, absent) for member in self.members]
+            for name in names
+            if name in ("v_c", *MEASURED) or name.endswith("_exponent")
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        models = [x.model for x in self.members] + [p.point.model for p in self.points]
+        values = sorted(set(map(self.axis.value_in, models)))
+        entry: dict[str, Any] = {"parameter": self.axis.key, "values": values, "v": self.v}
+        entry |= super().to_json()
+        if self.axis.kind:
+            del entry[self.axis.field][self.axis.place]["strength"]
+        else:
+            del entry["sigma2"]
+        return entry
 
 
 def _fit_rows(law: Law) -> list[dict[str, Any]]:

@@ -102,6 +102,21 @@ class Model:
         return not self.linear
 
     @property
+    def mean_h(self) -> float:
+        """The constant part of h."""
+        return sum(term.strength for term in self.linear if term.kind == "constant")
+
+    @property
+    def uniform_h(self) -> float | None:
+        """None if h differs between sites."""
+        return self.mean_h if all(term.kind == "constant" for term in self.linear) else None
+
+    @property
+    def has_mean_field(self) -> bool:
+        """Whether φ has a mean that an average over disorder leaves."""
+        return any(term.kind not in RANDOM_KINDS and term.strength for term in self.linear)
+
+    @property
     def is_homogeneous(self) -> bool:
         return not self.defects and "open" not in self.boundary
 
@@ -120,7 +135,7 @@ class Model:
             return "there is no transition in one dimension; run dim = 2 or more for one"
         if self.dim == 2 and self.has_random_field:
             return "a random field leaves no transition in two dimensions; run dim = 3 for one"
-        if sum(term.strength for term in self.linear if term.kind == "constant"):
+        if self.mean_h:
             return "a uniform field leaves no transition; remove the constant linear term for one"
         return ""
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 
 
 def potential(phi: ArrayLike, sigma2: float, v: float) -> np.ndarray:
@@ -30,6 +29,8 @@ def is_bimodal(sigma2: float, v: float) -> bool:
 
 def minima(sigma2: float, v: float) -> tuple[float, ...]:
     """The origin, or the two solutions of φ = v tanh(vφ/σ²) when V is bimodal."""
+    from scipy.optimize import brentq  # slow to import, and needed only here
+
     if not is_bimodal(sigma2, v):
         return (0.0,)
     ratio = v**2 / sigma2

@@ -2,46 +2,99 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gmm_mpi.errors import BadInput
-from gmm_mpi.measurements import WALL_SUMS, regions, standard_names, wall_sums
+from gmm_mpi.measurements import (
+    FIRST_WALL,
+    LINEAR_SUMS,
+    WALL_SUMS,
+    Region,
+    regions,
+    standard_names,
+    wall_sums,
+)
 from gmm_mpi.model.action import SEAM
 from gmm_mpi.spec import Point
 
 
-def _correlator(walls: NDArray, seam: int) -> NDArray:
+def correlator(point: Point, axis: int, walls: NDArray) -> NDArray:
     """The mean over x of W(x) W(x + r), for r up to L/2, with the sign of any seam between them."""
-    extent = walls.shape[1]
+    extent, seam = point.shape[axis], SEAM[point.model.boundary[axis]]
     r = np.arange(extent // 2 + 1)
     unwrapped = np.fft.irfft(np.abs(np.fft.rfft(walls, 2 * extent)) ** 2)
     return (unwrapped[:, r] + seam * unwrapped[:, extent - r]) / (extent if seam else extent - r)
 
 
-def extra_columns(point: Point, rows: NDArray) -> dict[str, NDArray]:
-    """Each row has the action, and then the sums of each wall of each region."""
-    columns = {"action": rows[:, 0].copy()} if "action" in point.measure else {}
-    at = 1
-    for region in regions(point):
-        name, axis, walls = region.name, region.axis, region.walls(point)
-        phi, phi2, z = (
-            rows[:, at + i : at + WALL_SUMS * walls : WALL_SUMS] for i in range(WALL_SUMS)
-        )
-        at += WALL_SUMS * walls
-        area = region.sites(point) // walls
-        if name:
-            columns |= {f"{name}_phi": phi.sum(axis=1), f"{name}_z": z.sum(axis=1)}
-        elif "profile" in point.measure:
-            columns |= {f"profile_phi_{axis}": phi / area, f"profile_phi2_{axis}": phi2 / area}
-        if axis is not None and (name or "correlator" in point.measure):
-            correlator = _correlator(phi / area, SEAM[point.model.boundary[axis]])
-            columns[f"{name}_correlator" if name else f"correlator_{axis}"] = correlator
+@lru_cache(maxsize=64)
+def shell_geometry(point: Point, region: Region) -> tuple[NDArray, NDArray]:
+    """The number of sites in each shell, and their mean distance from the centre."""
+    number, squares, repeats = region.walls(point), [], []
+    for x, extent, period in zip(region.centre, point.shape, region.periods(point), strict=True):
+        straight = np.zeros(extent, int) if x is None else abs(np.arange(extent) - x)
+        counts = np.bincount(np.minimum(straight, period - straight))
+        squares.append(np.arange(len(counts)) ** 2)
+        repeats.append(counts)
+    # One slice of the first axis at a time, so that no rank holds the whole lattice.
+    across = reduce(np.add.outer, squares[1:], np.zeros(1)).ravel()
+    weights = reduce(np.multiply.outer, repeats[1:], np.ones(1)).ravel()
+    sites, radii = np.zeros((2, number))
+    for square, count in zip(squares[0], repeats[0], strict=True):
+        distance = np.sqrt(square + across)
+        shell = (distance + 0.5).astype(int)
+        sites += count * np.bincount(shell, weights, number)[:number]
+        radii += count * np.bincount(shell, weights * distance, number)[:number]
+    return sites, radii / sites
+
+
+def _around(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArray) -> dict:
+    """`far_z` is the mean sign half-way out, under a window that scales with the lattice."""
+    sites, radii = shell_geometry(point, region) if len(z) else np.ones((2, z.shape[1]))
+    window = np.sin(np.pi * radii / (len(radii) - 1)) ** 4 + 1e-30
+    means = {"radial_phi": phi / sites, "radial_phi2": phi2 / sites}
+    means["far_z"] = z @ window / (sites @ window)
+    return {f"{region.name}_{name}": x for name, x in means.items()}
+
+
+def _across(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArray) -> dict:
+    name, axis, area = region.name, region.axis, region.sites(point) // region.walls(point)
+    columns = {f"{name}_phi": phi.sum(axis=1), f"{name}_z": z.sum(axis=1)} if name else {}
+    if not name and "profile" in point.measure:
+        columns |= {f"profile_phi_{axis}": phi / area, f"profile_phi2_{axis}": phi2 / area}
+    if axis is not None and (name or "correlator" in point.measure):
+        pairs, means = correlator_names(region)
+        columns[pairs] = correlator(point, axis, phi / area)
+        if not point.model.is_symmetric:  # for the connected part
+            columns[means] = phi / area
     return columns
 
 
+def correlator_names(region: Region) -> tuple[str, str]:
+    """The columns of its correlator, and of the means of its walls."""
+    if region.name:
+        return f"{region.name}_correlator", f"{region.name}_profile"
+    return f"correlator_{region.axis}", f"profile_phi_{region.axis}"
+
+
+def extra_columns(point: Point, rows: NDArray) -> dict[str, NDArray]:
+    """Each row has the action, the linear sums, and then the sums of each wall of each region."""
+    columns = {"action": rows[:, 0].copy()} if "action" in point.measure else {}
+    if point.model.uniform_h is None:
+        columns |= zip(LINEAR_SUMS, rows[:, 1:FIRST_WALL].T.copy(), strict=True)
+    at = FIRST_WALL
+    for region in regions(point):
+        end = at + WALL_SUMS * region.walls(point)
+        sums = (rows[:, at + i : end : WALL_SUMS] for i in range(WALL_SUMS))
+        columns |= (_around if region.centre else _across)(point, region, *sums)
+        at = end
+    return columns
+
+
+@lru_cache(maxsize=16)
 def column_widths(point: Point) -> dict[str, int]:
     """The number of values in a row, for each built-in column."""
     extras = extra_columns(point, np.zeros((0, wall_sums(point))))

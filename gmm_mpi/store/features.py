@@ -1,10 +1,12 @@
 """The functions of one measurement whose averages the analysis needs."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
-from gmm_mpi.measurements import CLUSTER_SUMS, SUMS, layers, standard_names
+from gmm_mpi.measurements import CLUSTER_SUMS, LINEAR_SUMS, SUMS, layers, shells, standard_names
+from gmm_mpi.sampling.walls import column_widths
 from gmm_mpi.spec import Point
 from gmm_mpi.store.parts import Arrays
 
@@ -25,17 +27,32 @@ def periodic_axes(point: Point) -> list[int]:
 def exported(point: Point, names: Iterable[str]) -> list[str]:
     """Those of the raw columns whose plain means are reported."""
     ours = {*standard_names(point)} - {name for name, entry in SUMS.items() if entry.is_exported}
+    ours.update(LINEAR_SUMS if point.model.uniform_h is None else ())
     return [name for name in names if name not in ours]
+
+
+@lru_cache(maxsize=16)
+def own_columns(point: Point, names: tuple[str, ...]) -> list[str]:
+    """Those of the raw columns that are users' observables."""
+    others = exported(point, names)
+    return [name for name in others if name not in column_widths(point) or name in SUMS]
 
 
 def needed_columns(point: Point, stored: list[str]) -> list[str]:
     """Those of the stored raw columns that the functions here read."""
     axes = periodic_axes(point)
-    used = {"phi", "z", "phi2", "z_phi", "z_force", "z_stiffness", "z_flips", *CLUSTER_SUMS}
+    used = {*SUMS, *CLUSTER_SUMS, *LINEAR_SUMS}
     used |= {f"z_{wave}_{axis}" for wave in ("cos", "sin") for axis in axes}
     used |= {f"phi_{wave}_{axis}" for wave in ("cos", "sin") for axis in axes[:1]}
     used.update(exported(point, stored))
     return [name for name in stored if name in used]
+
+
+def linear_sums(point: Point, columns: Columns) -> list[np.ndarray]:
+    """Σhφ and Σhz. Empty if h varies, in a run from before they were recorded."""
+    if (h := point.model.uniform_h) is not None:
+        return [h * columns["phi"], h * columns["z"]]
+    return [columns[name] for name in LINEAR_SUMS if name in columns]
 
 
 def of_signs(point: Point, columns: Columns) -> Arrays:
@@ -48,7 +65,11 @@ def of_signs(point: Point, columns: Columns) -> Arrays:
         found["mz_k2"] = np.asarray(power) / (len(axes) * float(point.sites) ** 2)
     for layer in layers(point):
         if f"{layer.name}_z" in columns:
-            found[f"{layer.name}_overlap"] = mz * columns[f"{layer.name}_z"] / layer.sites(point)
+            own = columns[f"{layer.name}_z"] / layer.sites(point)
+            found[f"{layer.name}_overlap"] = mz * own
+            found |= {} if point.model.is_symmetric else {f"{layer.name}_mz": own}
+    for name in (f"{region.name}_far_z" for region in shells(point) if "radial" in point.measure):
+        found[name] = columns[name]
     return found
 
 
@@ -57,7 +78,7 @@ def unweighted(point: Point, columns: Columns, signs: Columns) -> Arrays:
     sites = float(point.sites)
     energy = columns["z_force"] / sites
     found = {"energy": energy, "energy2": energy * energy}
-    found |= {name: columns[name] / sites for name in ("phi2", "z_phi", "z_flips")}
+    found |= {name: columns[name] / sites for name in ("phi2", "z_phi", "z_flips", "z_links")}
     for axis in periodic_axes(point)[:1]:
         cos, sin = (columns[f"phi_{wave}_{axis}"] / sites for wave in ("cos", "sin"))
         found |= {"m_cos": cos, "m_sin": sin, "m_k2": cos * cos + sin * sin}

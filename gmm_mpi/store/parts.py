@@ -44,9 +44,11 @@ class Part(NamedTuple):
 
 
 def concatenated(loaded: list[Arrays]) -> Arrays:
+    """Joins rows, keeping the columns that all of them have."""
     if len(loaded) == 1:
         return loaded[0]
-    return {name: np.concatenate([arrays[name] for arrays in loaded]) for name in loaded[0]}
+    names = [name for name in loaded[0] if all(name in arrays for arrays in loaded)]
+    return {name: np.concatenate([arrays[name] for arrays in loaded]) for name in names}
 
 
 def _runs(

@@ -1,18 +1,19 @@
 """The results in an output directory, as NumPy arrays."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gmm_mpi.boxes import Box
 from gmm_mpi.errors import BadInput
 from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
 from gmm_mpi.store.durable import Damage
 from gmm_mpi.store.manifest import Entry, Manifest
-from gmm_mpi.store.segment import SERIES, SNAPSHOTS, Column, Piece
+from gmm_mpi.store.segment import SERIES, SLAB_BYTES, SNAPSHOTS, Column, Piece
 
 T = TypeVar("T")
 RETRIES = 10
@@ -79,6 +80,23 @@ def verified(catalog: Catalog, choose: Callable[[], list[Piece]]) -> list[Piece]
     return pieces
 
 
+def coalesced(pieces: list[Piece]) -> list[Piece]:
+    """Consecutive pieces that are also neighbours in a table become one."""
+    runs: list[list[Piece]] = []
+    for piece in pieces:
+        head = runs[-1][0] if runs else None
+        if (
+            head
+            and head.table is piece.table
+            and 0 < piece.offset - head.offset == piece.first - head.first
+            and (piece.stop - head.first) * head.table.row_bytes <= SLAB_BYTES
+        ):
+            runs[-1].append(piece)
+        else:
+            runs.append([piece])
+    return [run[0]._replace(rows=run[-1].stop - run[0].first) for run in runs]
+
+
 class StoredChain:
     def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self._entry = store, entry
@@ -106,8 +124,10 @@ class StoredChain:
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
-        pieces = self._store.catalog.cover(self.id, SERIES)
-        return {column.name: column for piece in pieces[:1] for column in piece.table.columns}
+        """Those that all rows have. A later release may go on with more."""
+        tables = [piece.table for piece in self._store.catalog.cover(self.id, SERIES)]
+        first = tables[0].columns if tables else ()
+        return {c.name: c for c in first if all(c.name in table.places for table in tables)}
 
     def _loss(self, catalog: Catalog) -> Damage | None:
         if cause := catalog.losses.get(self.id) or next(iter(catalog.damage.values()), None):
@@ -165,16 +185,35 @@ class StoredChain:
 
         return self._store.reading(read)
 
+    @property
+    def snapshot_count(self) -> int:
+        return self._mark.snapshots if self._mark else 0
+
     def snapshots(self) -> Iterator[Snapshot]:
         """The fields kept by `snapshot_every`, one at a time."""
-        count = self._mark.snapshots if self._mark else 0
+        for steps, phi, z in self.snapshot_batches():
+            yield from map(Snapshot, steps, phi, z)
+
+    def snapshot_batches(self) -> Iterator[tuple[range, np.ndarray, np.ndarray]]:
+        """Their steps, φ and z, for as many at a time as lie together in a few megabytes."""
         pieces: list[Piece] = []
+        done, every = 0, self._entry.snapshot_every
 
-        def read(row: int) -> dict[str, np.ndarray]:
-            if not pieces or not pieces[row].segment.path.exists():
-                pieces[:] = self._pieces(SNAPSHOTS, 0, count)
-            return pieces[row].read()
+        def read() -> dict[str, np.ndarray]:
+            if not pieces or not pieces[-1].segment.path.exists():
+                pieces[:] = coalesced(self._pieces(SNAPSHOTS, done, self.snapshot_count))[::-1]
+            arrays = pieces[-1].read()
+            pieces.pop()
+            return arrays
 
-        for row in range(count):
-            arrays = self._store.reading(partial(read, row))
-            yield Snapshot((row + 1) * self._entry.snapshot_every, arrays["phi"][0], arrays["z"][0])
+        while done < self.snapshot_count:
+            arrays = self._store.reading(read)
+            first, done = done + 1, done + len(arrays["z"])
+            yield range(first * every, done * every + 1, every), arrays["phi"], arrays["z"]
+
+    def snapshot(self, number: int, box: Box | None = None) -> Snapshot:
+        """One of them, counted as in a list, or else the slices `box` of it."""
+        row = range(self.snapshot_count)[number]
+        box = box or tuple(slice(0, extent) for extent in self.spec.point.shape)
+        arrays = self._store.reading(lambda: self._pieces(SNAPSHOTS, row, row + 1)[0].read(box))
+        return Snapshot((row + 1) * self._entry.snapshot_every, arrays["phi"], arrays["z"])

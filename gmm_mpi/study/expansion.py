@@ -9,7 +9,7 @@ from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Model
 from gmm_mpi.model.rounding import default_precision
 from gmm_mpi.spec import ChainSpec, Point, Precision
-from gmm_mpi.study import terms
+from gmm_mpi.study import ranges, terms
 from gmm_mpi.study.conversion import BadKey, Keys, at
 from gmm_mpi.study.ergodicity import build_update, require_ergodic
 from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES
@@ -97,18 +97,9 @@ def scan_keys(study: Keys, scan: Keys) -> Keys:
 
 
 def count_points(keys: Keys) -> int:
-    v = keys["v"]
-    couplings = v["count"] if isinstance(v, dict) else 1 if v == "critical" else len(v)
-    models = len(keys["sigma2"]) * terms.count_fields(keys["linear"] + keys["quadratic"])
+    couplings = 1 if keys["v"] == "critical" else ranges.count(keys["v"])
+    models = ranges.count(keys["sigma2"]) * terms.count_fields(keys["linear"] + keys["quadratic"])
     return models * len(keys.get("L") or keys["shape"]) * couplings
-
-
-def coupling_values(v: Keys | list[float] | str) -> list[float]:
-    if isinstance(v, dict):
-        spacing = (v["stop"] - v["start"]) / max(v["count"] - 1, 1)
-        # Rounded, so that a grid's 0.84 is the same point as a typed 0.84.
-        return [round(v["start"] + i * spacing, 12) + 0.0 for i in range(v["count"])]
-    return v if isinstance(v, list) else [CRITICAL]
 
 
 def lattice_shapes(keys: Keys) -> list[tuple[int, ...]]:
@@ -131,13 +122,15 @@ def models(keys: Keys, shapes: list[tuple[int, ...]]) -> list[Model]:
     if len(given) not in (1, dim):
         raise BadKey(f"expected one boundary, or one for each of {dim} axes", ("boundary",))
     boundary = tuple(given * (dim // len(given)))
+    with at("sigma2"):
+        variances = ranges.values(keys["sigma2"])
     with at("linear"):
         linear = terms.fields(keys["linear"], shapes)
     with at("quadratic"):
         quadratic = terms.fields(keys["quadratic"], shapes)
-        choices = itertools.product(keys["sigma2"], linear, quadratic)
+        choices = itertools.product(variances, linear, quadratic)
         found = [Model(sigma2, boundary, h, r) for sigma2, h, r in choices]
-    if "defect" in keys["measure"] and not found[0].defects:
+    if {"defect", "radial"} & set(keys["measure"]) and not found[0].defects:
         raise BadKey("there is no defect to measure", ("measure",))
     if "surface" in keys["measure"] and "open" not in boundary:
         raise BadKey("there is no open boundary, so no surface to measure", ("measure",))
@@ -154,13 +147,15 @@ def scan_samplings(keys: Keys) -> Iterator[Sampling]:
     shapes = lattice_shapes(keys)
     step = tuple(build_update(index, entry) for index, entry in enumerate(keys["update"]))
     measure = tuple(sorted(set(keys["measure"])))
+    with at("v"):
+        couplings = [CRITICAL] if keys["v"] == "critical" else ranges.values(keys["v"])
     for model in models(keys, shapes):
         with at("update"):
             require_ergodic(step, model)
         if keys["v"] == "critical":
             with at("v"):
                 require_transition(model)
-        for shape, v in itertools.product(shapes, coupling_values(keys["v"])):
+        for shape, v in itertools.product(shapes, couplings):
             precision = precision_at(keys, model, shape, v)
             yield Sampling(
                 Point(model, shape, v, step, precision, keys["measure_every"], measure),

@@ -1,6 +1,6 @@
 """The keys of a study, and what each accepts."""
 
-from typing import Annotated, Literal, Required, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 
 from msgspec import Meta
 
@@ -28,10 +28,16 @@ Coordinate = Annotated[int, Meta(ge=-MAX_EXTENT, le=MAX_EXTENT)] | str
 SOME, PER_AXIS = Meta(min_length=1, max_length=MAX_POINTS), Meta(min_length=1, max_length=4)
 
 
-class Range(TypedDict):
-    start: Coupling
-    stop: Coupling
-    count: Annotated[int, Meta(ge=1, le=MAX_POINTS)]
+def values_of(number: Any) -> Any:
+    """A list of such numbers, or a range of them."""
+    ends = dict.fromkeys(("start", "stop"), number)
+    steps = {"count": Annotated[int, Meta(ge=1, le=MAX_POINTS)], "log": NotRequired[bool]}
+    return Annotated[list[number], SOME] | TypedDict("Range", ends | steps)  # type: ignore[operator]
+
+
+Couplings: Any = values_of(Coupling)
+Variances: Any = values_of(Annotated[float, Meta(ge=1e-12, le=1e6)])
+Strengths: Any = values_of(Strength)
 
 
 class UpdateKeys(TypedDict, total=False):
@@ -53,7 +59,7 @@ At = TypedDict("At", dict.fromkeys(AXIS_NAMES, Coordinate), total=False)  # type
 
 class TermKeys(TypedDict, total=False):
     kind: Required[TermKind]
-    strength: Annotated[list[Strength], SOME]
+    strength: Strengths
     at: At
     path: str
     dataset: str
@@ -66,8 +72,8 @@ class ScanKeys(TypedDict, total=False):
     L: Annotated[list[Extent], SOME]
     shape: Annotated[list[Annotated[list[Extent], PER_AXIS]], SOME]
     boundary: Annotated[list[Boundary], PER_AXIS]
-    sigma2: Annotated[list[Annotated[float, Meta(ge=1e-12, le=1e6)]], SOME]
-    v: Annotated[list[Coupling], SOME] | Range | Literal["critical"]
+    sigma2: Variances
+    v: Couplings | Literal["critical"]
     update: Annotated[list[UpdateKeys], Meta(min_length=1, max_length=64)]
     chains: Count
     realizations: Count

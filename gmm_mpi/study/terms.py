@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import AXIS_NAMES, RANDOM_KINDS, Term
+from gmm_mpi.study import ranges
 from gmm_mpi.study.conversion import BadKey, Keys, at
 from gmm_mpi.study.schema import MAX_STRENGTH
 
@@ -24,7 +25,7 @@ def complete(entry: Keys, folder: Path) -> None:
     for key in {"defect": ["at", "strength"], "file": ["path"]}.get(kind, ["strength"]):
         if not entry.get(key):
             raise BadInput(f"a {kind} term needs the key {key!r}")
-    if min(entry.setdefault("strength", [1.0])) < 0 and kind in RANDOM_KINDS:
+    if ranges.least(entry.setdefault("strength", [1.0])) < 0 and kind in RANDOM_KINDS:
         raise BadKey(f"the width of a {kind} term cannot be negative", ("strength",))
     if kind == "file" and not {"sha256", "found"} <= entry.keys():
         with at("path"):
@@ -83,11 +84,12 @@ def variants(entry: Keys, shapes: list[tuple[int, ...]]) -> list[Term]:
             raise BadKey(f"the array has shape {held}, but the lattice has {other}", ("path",))
         file = {key: entry.get(key, "") for key in ("path", "dataset", "sha256")}
         term = replace(term, file_range=(low, high), **file)
-    return [replace(term, strength=strength) for strength in entry["strength"]]
+    with at("strength"):
+        return [replace(term, strength=x) for x in ranges.values(entry["strength"])]
 
 
 def count_fields(entries: list[Keys]) -> int:
-    return math.prod(len(entry["strength"]) for entry in entries)
+    return math.prod(ranges.count(entry["strength"]) for entry in entries)
 
 
 def fields(entries: list[Keys], shapes: list[tuple[int, ...]]) -> list[tuple[Term, ...]]:

@@ -21,7 +21,7 @@ class MemoryChain:
         self.columns, self.rows = tuple(self.data), self.steps // (block or 1)
 
     def series(self, names, start, stop):
-        return {name: self.data[name][start:stop] for name in names}
+        return {name: self.data[name][start:stop] for name in names or self.data}
 
 
 def sampled(point, steps, thermalize=100, seed=1, **spec):

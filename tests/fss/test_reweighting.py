@@ -68,7 +68,7 @@ def test_cluster_estimators_are_exact_and_quieter_also_in_their_slope(case):
         above, here, below = (exact_moments(chain.spec, v + step) for step in (1e-4, 0, -1e-4))
         for name in ("mz2", "mz4"):
             plain = np.transpose([size.moments(v)[name], size.slope(lambda x, n=name: x[n], v)])
-            improved = jackknife.with_controls(plain, size.controls(v), size.blocks(v))
+            improved = size.quietest(v, plain)
             assert (pull(improved, [here[name], (above[name] - below[name]) / 2e-4]) < 4).all()
             assert jackknife.error(improved)[0] < 0.97 * jackknife.error(plain)[0]
     assert (

@@ -1,17 +1,30 @@
-"""Figures. Each function takes a `ModelResult` and returns a Matplotlib figure, or None when the
-data do not allow it. Its docstring is its caption in the report."""
+"""Figures. Each function takes a `ModelResult` or a `Scan` and returns a Matplotlib figure, or None
+when the data do not allow it. Its docstring is its caption in the report."""
 
+from gmm_mpi.fss.figures.arrays import (
+    correlators,
+    effective_mass,
+    profiles,
+    radial_profiles,
+    structure_factor,
+)
 from gmm_mpi.fss.figures.canvas import save
 from gmm_mpi.fss.figures.curves import (
     binder,
     collapse,
     correlation_length,
+    energy,
     magnetization,
+    observables,
     response,
     susceptibility,
 )
+from gmm_mpi.fss.figures.histories import autocorrelation, quench, snapshots
 from gmm_mpi.fss.figures.laws import (
+    crossings,
     drift,
+    isotherm,
+    layer_scaling,
     magnetization_scaling,
     peak_height,
     peak_shift,
@@ -19,10 +32,21 @@ from gmm_mpi.fss.figures.laws import (
     slope_scaling,
     susceptibility_scaling,
 )
-from gmm_mpi.fss.figures.surveys import autocorrelation, phase_diagram, profiles
+from gmm_mpi.fss.figures.surveys import (
+    distribution,
+    estimates,
+    phase_diagram,
+    renormalized_coupling,
+    specific_heat_scaling,
+)
 
-_AGAINST_V = (binder, correlation_length, susceptibility, magnetization, response)
-_AGAINST_L = (susceptibility_scaling, magnetization_scaling, slope_scaling, peak_height, peak_shift)
-OF_A_MODEL = (*_AGAINST_V, *_AGAINST_L, autocorrelation, collapse, residuals, drift, profiles)
+_CURVES = (binder, correlation_length, crossings, susceptibility, magnetization, response, energy)
+_AGAINST_L = (susceptibility_scaling, magnetization_scaling, slope_scaling, layer_scaling)
+_PEAKS = (peak_height, peak_shift, specific_heat_scaling)
+_UNIVERSAL = (collapse, distribution, renormalized_coupling, autocorrelation)
+_ARRAYS = (profiles, radial_profiles, correlators, effective_mass, structure_factor)
+_OF_EITHER = (observables, *_ARRAYS, quench, snapshots, residuals, drift)
+OF_A_MODEL = (*_CURVES, *_AGAINST_L, *_PEAKS, *_UNIVERSAL, *_OF_EITHER)
+OF_A_SCAN = (isotherm, estimates, *_CURVES, *_OF_EITHER)
 
-__all__ = ["OF_A_MODEL", "phase_diagram", "save"]
+__all__ = ["OF_A_MODEL", "OF_A_SCAN", "phase_diagram", "save"]

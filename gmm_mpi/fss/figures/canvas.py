@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 import matplotlib as mpl
 import numpy as np
@@ -11,22 +11,58 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from gmm_mpi.boxes import shape_text
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.notation import step_text, symbol, with_error
+from gmm_mpi.fss.results import Findings
+from gmm_mpi.spec import Point
+
+T = TypeVar("T")
 MARKERS = "osD^v<>ph"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
            "#777777", "#332288", "#999933", "#882255", "#44AA99", "#000000")  # fmt: skip
+# STIX comes with Matplotlib, matches the journals' Times, and is the quickest to embed.
+STYLE: Any = {
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 10,
+    "pdf.fonttype": 42,
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 5),
+    "lines.linewidth": 0.9,
+}
+STYLE |= {f"{axis}tick.direction": "in" for axis in "xy"} | {"xtick.top": True, "ytick.right": True}
+STYLE |= {f"{axis}tick.labelsize": 9 for axis in "xy"}
+WIDTH, HEIGHT, LEFT, RIGHT, BOTTOM, TOP = 3.5, 2.7, 0.68, 0.2, 0.46, 0.26  # inches, of a panel
+
+
+def styled(function: T) -> T:
+    return mpl.rc_context(STYLE)(function)  # type: ignore[type-var]
 
 
 def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
-    """One panel fills a journal's column, and two its page."""
+    """One panel fills a journal's column, and two its page. The margins do without the layout
+    engine, which is slow, and is there for figures that users change."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    with mpl.rc_context({"font.size": 9}):
-        figure = Figure(figsize=(3.5 * columns, 2.7 * rows), layout="constrained")
-        axes = [figure.add_subplot(rows, columns, 1 + i) for i in range(count)]
+    figure = Figure(figsize=(WIDTH * columns, HEIGHT * rows))
+    figure.subplots_adjust(
+        left=LEFT / WIDTH / columns,
+        right=1 - RIGHT / WIDTH / columns,
+        bottom=BOTTOM / HEIGHT / rows,
+        top=1 - TOP / HEIGHT / rows,
+        wspace=(LEFT + RIGHT) / (WIDTH - LEFT - RIGHT),
+        hspace=(BOTTOM + TOP) / (HEIGHT - BOTTOM - TOP),
+    )
+    figure.set_layout_engine("constrained")
+    grid = figure.add_gridspec(rows, columns)
+    axes = [figure.add_subplot(grid[i]) for i in range(count)]
     for ax in axes:
-        ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=8)
-        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
-        ax.ticklabel_format(useOffset=False)
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+        ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
+        ax.xaxis.set_label_coords(0.5, -0.115)
     return figure, axes
 
 
@@ -35,38 +71,87 @@ def colour(index: int) -> str:
 
 
 def points(ax: Axes, x: Any, y: Any, error: Any, index: int, **options: Any) -> None:
-    look: Any = {"marker": MARKERS[index % len(MARKERS)], "color": colour(index), "ms": 3.5}
-    ax.errorbar(x, y, error, **(look | {"linestyle": "none", "lw": 0.9, "capsize": 1.5} | options))
+    """Marks with error bars, as two lines: `errorbar` would take several times as long."""
+    look: Any = {"marker": MARKERS[index % len(MARKERS)], "color": colour(index), "ls": "none"}
+    look["ms"] = 3.5 if len(x) < 30 else 1.5
+    ax.plot(x, y, **(look | options))
+    if error is not None:
+        ends = np.transpose([y - error, y + error, np.full(len(x), np.nan)]).ravel()
+        ax.plot(np.repeat(x, 3), ends, color=colour(index), alpha=options.get("alpha"))
+
+
+def resamples(ax: Axes, x: Any, values: np.ndarray, index: int, **options: Any) -> None:
+    with np.errstate(invalid="ignore"):
+        points(ax, x, values[0], jackknife.error(values), index, **options)
+
+
+def guide(ax: Axes, x: Any, y: Any, label: str) -> None:
+    ax.plot(x, y, color="k", lw=0.7, ls="--", label=label)
 
 
 def legend(ax: Axes, title: str | None = None) -> None:
     if count := len(ax.get_legend_handles_labels()[1]):
         look: Any = {"frameon": False, "handletextpad": 0.3, "columnspacing": 0.6}
-        ax.legend(fontsize=7, title=title, title_fontsize=7, ncols=1 + count // 7, **look)
+        look |= {"handlelength": 1.3, "labelspacing": 0.3}
+        ax.legend(fontsize=8, title=title, title_fontsize=8, ncols=1 + count // 7, **look)
 
 
-def length_axis(ax: Axes, lengths: Iterable[int], label: str = "$L$") -> None:
-    ticks = sorted(set(map(int, lengths)))
+def length_axis(ax: Axes, lengths: Iterable[float], label: str = "$L$") -> None:
+    ticks = sorted(set(lengths))
     ticks = ticks[:: 1 + len(ticks) // 9]
-    ax.set_xscale("log")
-    ax.set_xticks(ticks, list(map(str, ticks)))
-    ax.xaxis.set_minor_locator(NullLocator())
+    if any(tick % 1 for tick in ticks):
+        log_axis(ax, "x")
+    else:
+        ax.set_xscale("log")
+        ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
+        ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel(label)
 
 
-def log_y(ax: Axes) -> None:
+def log_axis(ax: Axes, which: str = "y") -> None:
     """With plain numbers, enough of them even where the range is well under a decade."""
-    ax.set_yscale("log")
-    decades = np.ptp(np.log10(ax.get_ylim()))
-    if decades < 3:
-        ax.yaxis.set_major_locator(MaxNLocator(5) if decades < 0.8 else LogLocator(subs=(1, 2, 5)))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:g}"))
-    ax.yaxis.set_minor_locator(NullLocator())
+    axis = getattr(ax, f"{which}axis")
+    ax.set(**{f"{which}scale": "log"})
+    decades = np.ptp(np.log10(getattr(ax, f"get_{which}lim")()))
+    if decades < 2.2:
+        axis.set_major_locator(MaxNLocator(5) if decades < 0.8 else LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:g}"))
+    axis.set_minor_locator(NullLocator())
 
 
+def spread_out(items: Sequence[T], most: int) -> list[T]:
+    """At most so many, from the first to the last."""
+    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
+
+
+def size_text(shape: tuple[int, ...]) -> str:
+    return str(shape[0]) if len(set(shape)) == 1 else shape_text(shape).replace("x", "×")
+
+
+def point_labels(result: Findings, shown: Sequence[Point]) -> tuple[list[str], str]:
+    """What tells each from the others, and what they have in common."""
+    parts = [
+        [f"$L$ = {size_text(point.shape)}" for point in shown],
+        [f"{result.axis.label} = {result.axis.of(point):g}" for point in shown],
+        list(map(step_text, shown)),
+    ]
+    own = [part for part in parts if len(set(part)) > 1] or parts[:1]
+    common = ", ".join(part[0] for part in parts[:2] if part not in own)
+    return list(map(", ".join, zip(*own, strict=True))), common
+
+
+def tex(name: str) -> str:
+    return f"${symbol(name, latex=True)}$"
+
+
+def quoted(result: Findings, name: str) -> str:
+    estimate = result.estimates[name]
+    return f"{tex(name)} = {with_error(estimate.value, estimate.error)}"
+
+
+@styled
 def save(figure: Figure, stem: str | os.PathLike) -> None:
     """Write STEM.png and STEM.pdf."""
-    figure.savefig(f"{stem}.png", dpi=200)
-    figure.set_layout_engine("none")  # the layout is done, and is most of the cost
-    with mpl.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
+    figure.savefig(f"{stem}.png", dpi=200, pil_kwargs={"compress_level": 3})
+    figure.set_layout_engine(None)  # the layout is done
+    figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})

@@ -1,7 +1,8 @@
-"""Observables against v, one curve per size, and their collapse."""
+"""Observables against v or a scan's parameter, one curve per size, and their collapse."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,24 +11,37 @@ from matplotlib.figure import Figure
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.figures import canvas
-from gmm_mpi.fss.notation import with_error
-from gmm_mpi.fss.results import ModelResult
-from gmm_mpi.fss.scaling.crossings import Curve
+from gmm_mpi.fss.figures.canvas import styled
+from gmm_mpi.fss.parameters import COUPLING
+from gmm_mpi.fss.results import Findings, ModelResult
 from gmm_mpi.fss.statistics import quantities
-from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.spec import Point
-from gmm_mpi.store.parts import Arrays
+from gmm_mpi.store.features import EXTRA, Columns, own_columns
 
-LABELS = {
-    "binder": "$U$",
-    "xi_over_L": "$ξ/L$",
-    "chi": "$χ$",
-    "abs_m": "$|M|$",
-    "connected": "connected $χ$",
-    "disconnected": "disconnected $χ$",
-}
-POLYNOMIALS = {"binder": "slope", "chi": "peak", "abs_m": "magnetization"}
+MOST_PANELS = 12
 Rescale = Callable[[int, np.ndarray], tuple[np.ndarray, float]]  # (L, v) -> x, factor of y
+Window = tuple[float, float] | None
+
+
+def _ratio(name: str) -> Callable[[Point, Columns], np.ndarray]:
+    return lambda point, x: quantities.ratios(point, x)[name]
+
+
+# Each has its label, and its function of the moments, which raises KeyError if they lack it.
+OBSERVABLES: dict[str, tuple[str, Callable[[Point, Columns], np.ndarray]]] = {
+    "binder": ("$U_z$", _ratio("binder")),
+    "binder_phi": ("$U_φ$", lambda _, x: quantities.binder(x["m2"], x["m4"])),
+    "xi_over_L": ("$ξ_z/L$", _ratio("xi_over_L")),
+    "xi": ("connected $ξ$", lambda point, x: quantities.lengths(point, x)["xi_connected"]),
+    "chi": ("$χ$", quantities.susceptibility),
+    "m": ("$M$", lambda _, x: x["m"]),
+    "abs_m": ("$|M|$", lambda _, x: x["abs_m"]),
+    "connected": ("connected $χ$", lambda point, x: quantities.responses(point, x)[0]),
+    "disconnected": ("disconnected $χ$", lambda point, x: quantities.responses(point, x)[1]),
+    "energy": ("$⟨S⟩/N$", quantities.energy),
+    "specific_heat": ("$C$", quantities.specific_heat),
+}
+PAPERS_FITS = {"binder_phi": "slope", "chi": "peak", "abs_m": "magnetization"}
 
 
 class Series(NamedTuple):
@@ -36,154 +50,186 @@ class Series(NamedTuple):
     errors: np.ndarray
 
 
-def _observe(result: ModelResult, point: Point, moments: Arrays) -> Arrays:
-    """What the result's own method looks at: ratios of z by default, and U of φ in the paper."""
-    found = {"chi": quantities.susceptibility(point, moments), "abs_m": moments["abs_m"]}
-    if not point.model.is_symmetric:
-        found["connected"], found["disconnected"] = quantities.responses(point, moments)
-    if result.method == "paper":
-        return found | {"binder": quantities.binder(moments["m2"], moments["m4"])}
-    return found | quantities.ratios(point, moments)
-
-
-def _series(v: np.ndarray, resamples: list[np.ndarray]) -> Series:
+def _series(v: np.ndarray, resamples: np.ndarray) -> Series:
     with np.errstate(invalid="ignore"):
-        return Series(v, np.array(resamples)[:, 0], jackknife.error(np.transpose(resamples)))
+        return Series(v, resamples[0], jackknife.error(resamples))
 
 
-def simulated(result: ModelResult, name: str) -> dict[tuple[int, ...], Series]:
-    """The estimates at the simulated couplings, by shape."""
-    found = defaultdict(list)
+def simulated(result: Findings, name: str) -> dict[tuple[int, ...], Series]:
+    """The estimates at the simulated points, by shape."""
+    function, found = OBSERVABLES.get(name, ("", lambda _, x: x[name]))[1], defaultdict(list)
     for p in filter(lambda p: p.means, result.points):
-        values = _observe(result, p.point, quantities.unweighted_moments(p.means))
-        if name in values:
-            found[p.point.shape].append((p.point.v, values[name]))
+        with suppress(KeyError):
+            row = result.axis.of(p.point), function(p.point, p.moments)
+            found[p.point.shape].append(row)
     return {
-        shape: _series(np.array([v for v, _ in rows]), [y for _, y in rows])
+        shape: _series(np.array([x for x, _ in rows]), np.transpose([y for _, y in rows]))
         for shape, rows in found.items()
     }
 
 
-def between(
-    result: ModelResult, name: str, length: int, window: tuple[float, float] | None = None
-) -> Iterator[Series]:
+def between(result: Findings, name: str, length: int, window: Window = None) -> Iterator[Series]:
     """The reweighted or fitted curve of one size, piece by piece."""
 
-    def reweighted(size: Size) -> Curve:
-        return Curve(
-            length, size.intervals, lambda v: _observe(result, size.point, size.moments(v))[name]
-        )
+    def grids(intervals: list[tuple[float, float]]) -> Iterator[np.ndarray]:
+        for low, high in intervals:
+            low, high = np.clip((low, high), *window) if window else (low, high)
+            yield from [np.linspace(low, high, max(7, 60 // len(intervals)))] * bool(low < high)
 
-    key = "crossing" if window and name == "binder" else POLYNOMIALS.get(name, "")
-    curves = [curve for curve in result.curves.get(key, []) if curve.length == length]
-    for curve in curves + [reweighted(size) for size in result.sizes if size.length == length]:
-        for low, high in curve.intervals:
-            if window:
-                low, high = max(low, window[0]), min(high, window[1])
-            if low < high:
-                grid = np.linspace(low, high, max(7, 60 // len(curve.intervals)))
-                yield _series(grid, [curve.at(v) for v in grid])
+    key = PAPERS_FITS.get(name, name) if result.axis == COUPLING else name
+    for curve in result.curves.get("crossing" if window and key == "slope" else key, []):
+        if curve.length == length:
+            yield from (_series(grid, curve.at(grid)) for grid in grids(curve.intervals))
+    for size in (x if name in OBSERVABLES else x.own for x in result.sizes if x.length == length):
+        own = name.removeprefix(EXTRA)
+        function = OBSERVABLES.get(name, ("", lambda _, x, own=own: x[own]))[1]
+        with suppress(KeyError):
+            for grid in grids(size.intervals):
+                yield _series(grid, function(size.point, size.curves(grid)))
 
 
 def _draw(
     ax: Axes,
-    result: ModelResult,
+    result: Findings,
     name: str,
-    window: tuple[float, float] | None = None,
+    window: Window = None,
     rescale: Rescale = lambda _, v: (v, 1.0),
 ) -> None:
     fitted = {size.point.shape for size in result.sizes}
+    # Lines guide the eye where nothing is known between the points.
+    look = {"ls": "none" if result.axis == COUPLING or window else ":"}
     for i, (shape, data) in enumerate(simulated(result, name).items()):
-        length = min(shape)
+        length, label = min(shape), canvas.size_text(shape)
         shown = (window[0] <= data.v) & (data.v <= window[1]) if window else np.isfinite(data.v)
         x, factor = rescale(length, data.v[shown])
-        label = str(length) if len(set(shape)) == 1 else "×".join(map(str, shape))
-        canvas.points(
-            ax, x, factor * data.values[shown], factor * data.errors[shown], i, label=label
-        )
+        y, error = factor * data.values[shown], factor * data.errors[shown]
+        canvas.points(ax, x, y, error, i, label=label, **look)
         for v, y, error in (
             between(result, name, length, window) if shape in fitted or not fitted else ()
         ):
             x, factor = rescale(length, v)
-            ax.plot(x, factor * y, color=canvas.colour(i), lw=0.9)
-            band = factor * (y - error), factor * (y + error)
-            ax.fill_between(x, *band, color=canvas.colour(i), alpha=0.25, lw=0)
-    ax.set(xlabel="$v$", ylabel=LABELS[name])
+            ax.plot(x, factor * y, color=canvas.colour(i))
+            edge = factor * np.concatenate([y - error, (y + error)[::-1]])
+            known = np.isfinite(edge)
+            around = np.concatenate([x, x[::-1]])[known], edge[known]
+            ax.fill(*around, color=canvas.colour(i), alpha=0.25, lw=0)
+    ax.set_xlabel(result.axis.label)
+    label = OBSERVABLES[name][0] if name in OBSERVABLES else name.removeprefix(EXTRA)
+    ax.set_ylabel(label, parse_math=name in OBSERVABLES)
 
 
-def _mark_critical_point(ax: Axes, result: ModelResult) -> None:
-    v_c = result.estimates["v_c"]
-    if not v_c.reason:
+def _mark_critical_point(ax: Axes, result: Findings) -> None:
+    if not (v_c := result.critical).reason:
         ax.axvline(v_c.value, color="k", lw=0.6, ls="--")
         ax.axvspan(v_c.value - v_c.error, v_c.value + v_c.error, color="k", alpha=0.1, lw=0)
 
 
-def _close_up(result: ModelResult) -> tuple[float, float] | None:
+def _close_up(result: Findings) -> Window:
     """A window that holds v_c and the crossings of the largest sizes."""
-    v_c = result.estimates["v_c"]
-    if v_c.reason:
+    if (v_c := result.critical).reason:
         return None
     if polynomials := result.curves.get("crossing"):
         return polynomials[-1].intervals[0]
-    largest = next(size for size in reversed(result.sizes) if size.covers(v_c.value))
     pairs = sorted((c.lengths[::-1], c.v[0]) for c in result.crossings if c.v is not None)
     shown = [v_c.value, *(v for _, v in pairs[-4:])]
-    margin = max(3 * v_c.error, 0.15 * min(p.reach for p in largest.points))
+    reaches = [min(p.reach() for p in x.points) for x in result.sizes if x.covers(v_c.value)]
+    margin = max(3 * v_c.error, 0.15 * min(reaches, default=0))
     return min(shown) - margin, max(shown) + margin
 
 
-def _against_v(result: ModelResult, name: str, close_up: bool = False) -> Figure | None:
-    if not simulated(result, name):
+def _against(result: Findings, *names: str, close_up: bool = False) -> Figure | None:
+    if not (shown := [name for name in names if simulated(result, name)]):
         return None
     window = _close_up(result) if close_up else None
-    figure, axes = canvas.panels(2 if window else 1)
-    for ax, limits in zip(axes, (None, window), strict=False):
-        _draw(ax, result, name, limits)
-        _mark_critical_point(ax, result)
-    if name == "chi" or (name == "xi_over_L" and axes[0].get_ylim()[1] > 4):
-        canvas.log_y(axes[0])
-    canvas.legend(axes[0], "$L$")
-    if window:
-        v_c = result.estimates["v_c"]
-        axes[1].set_xlim(window)
-        axes[1].set_title(f"$v_c$ = {with_error(v_c.value, v_c.error)}", fontsize=9)
-    return figure
-
-
-def binder(result: ModelResult) -> Figure | None:
-    """The Binder cumulant: of Σz in the default method, and of Σφ in the paper's. Marks are
-    simulated points, and bands the curves between them with their errors. Where there is a
-    transition, they cross near v_c (dashed)."""
-    return _against_v(result, "binder", close_up=True)
-
-
-def correlation_length(result: ModelResult) -> Figure | None:
-    """The second-moment correlation length over L, from the signs z."""
-    return _against_v(result, "xi_over_L", close_up=True)
-
-
-def susceptibility(result: ModelResult) -> Figure | None:
-    """The susceptibility χ = N(⟨M²⟩ − ⟨|M|⟩²). At a transition its peak moves towards v_c."""
-    return _against_v(result, "chi")
-
-
-def response(result: ModelResult) -> Figure | None:
-    """With a field h: the response N[⟨M²⟩ − ⟨M⟩²], and the disconnected N[⟨M⟩²]."""
-    if not simulated(result, "connected"):
-        return None
-    figure, axes = canvas.panels(2)
-    for ax, name in zip(axes, ("connected", "disconnected"), strict=True):
+    figure, axes = canvas.panels(len(shown) + bool(window))
+    places = [result.axis.of(p.point) for p in result.points]
+    for ax, name in zip(axes, shown, strict=False):
         _draw(ax, result, name)
         _mark_critical_point(ax, result)
+        low, high = ax.dataLim.intervaly
+        if name in ("chi", "connected", "xi", "xi_over_L") and 0 < 10 * low < high:
+            canvas.log_axis(ax)
+        if result.axis != COUPLING and 0 < 20 * min(places) < max(places):
+            canvas.log_axis(ax, "x")
     canvas.legend(axes[0], "$L$")
+    if window:
+        _draw(axes[1], result, shown[0], window)
+        _mark_critical_point(axes[1], result)
+        axes[1].set(xlim=window, title=canvas.quoted(result, result.axis.critical_name))
     return figure
 
 
-def magnetization(result: ModelResult) -> Figure | None:
-    """The mean absolute magnetisation."""
-    return _against_v(result, "abs_m")
+def _binder_name(result: Findings) -> str:
+    return "binder_phi" if result.method == "paper" and result.axis == COUPLING else "binder"
 
 
+def _has_uniform_field(result: Findings) -> bool:
+    return result.axis.is_uniform_field or bool(result.model.mean_h)
+
+
+@styled
+def binder(result: Findings) -> Figure | None:
+    """The Binder cumulant, of Σz or of Σφ as labelled. Marks are simulated points, and bands the
+    curves between them with their errors. At a transition (dashed) they cross, but for
+    corrections to scaling: see the crossings against 1/L."""
+    if _has_uniform_field(result):
+        return None
+    return _against(result, _binder_name(result), close_up=True)
+
+
+@styled
+def correlation_length(result: Findings) -> Figure | None:
+    """The second-moment correlation length. ξ_z/L is that of the signs z, over L, with no mean
+    subtracted: with a field h it is a ratio for scaling, and the connected ξ is the length."""
+    if _has_uniform_field(result):
+        return _against(result, "xi")
+    if result.method == "paper" and result.axis == COUPLING:
+        return None
+    return _against(result, "xi_over_L", close_up=True)
+
+
+@styled
+def susceptibility(result: Findings) -> Figure | None:
+    """The susceptibility χ = N(⟨M²⟩ − ⟨|M|⟩²). At a transition its peak sharpens with L."""
+    return None if _has_uniform_field(result) else _against(result, "chi")
+
+
+@styled
+def response(result: Findings) -> Figure | None:
+    """With a field h: the response N[⟨M²⟩ − ⟨M⟩²] and, unless h is uniform, the disconnected
+    N[⟨M⟩²] and the connected ξ."""
+    if result.model.is_symmetric:
+        return None
+    others = () if _has_uniform_field(result) else ("disconnected", "xi")
+    return _against(result, "connected", *others)
+
+
+@styled
+def magnetization(result: Findings) -> Figure | None:
+    """The mean magnetisation: signed in a uniform field, and otherwise absolute."""
+    return _against(result, "m" if _has_uniform_field(result) else "abs_m")
+
+
+@styled
+def energy(result: Findings) -> Figure | None:
+    """The energy ⟨S⟩/N and the specific heat C = Var(S)/N, of the joint action."""
+    return _against(result, "energy", "specific_heat")
+
+
+@styled
+def observables(result: Findings) -> Figure | None:
+    """Your own observables. Their bands are reweighted with φ held, which reaches less far."""
+    names = {
+        EXTRA + name: None
+        for p in result.points
+        for column, x in p.means.items()
+        if x.ndim == 1 and (name := column.removeprefix(f"mean_{EXTRA}")) != column
+        if f"held_{EXTRA}{name}" in p.means or name in own_columns(p.point, p.source[0].columns)
+    }
+    return _against(result, *list(names)[:MOST_PANELS])
+
+
+@styled
 def collapse(result: ModelResult) -> Figure | None:
     """Data collapse with the measured v_c and exponents. What still separates the sizes is
     the corrections to scaling."""
@@ -191,12 +237,9 @@ def collapse(result: ModelResult) -> Figure | None:
     if any(result.estimates[name].reason for name in names):
         return None
     v_c, y, gamma, beta = (result.estimates[name].value for name in names)
-    powers = {
-        "binder": (0.0, ""),
-        "xi_over_L": (0.0, ""),
-        "chi": (-gamma, " $L^{-γ/ν}$"),
-        "abs_m": (beta, " $L^{β/ν}$"),
-    }
+    powers = {_binder_name(result): (0.0, "")}
+    powers |= {"xi_over_L": (0.0, "")} if result.sizes else {}
+    powers |= {"chi": (-gamma, " $L^{-γ/ν}$"), "abs_m": (beta, " $L^{β/ν}$")}
     shown = [name for name in powers if simulated(result, name)]
     figure, axes = canvas.panels(len(shown))
 
@@ -205,6 +248,6 @@ def collapse(result: ModelResult) -> Figure | None:
 
     for ax, name in zip(axes, shown, strict=True):
         _draw(ax, result, name, rescale=rescale(powers[name][0]))
-        ax.set(xlabel="$(v - v_c)$ $L^{1/ν}$", ylabel=LABELS[name] + powers[name][1])
+        ax.set(xlabel="$(v - v_c)$ $L^{1/ν}$", ylabel=OBSERVABLES[name][0] + powers[name][1])
     canvas.legend(axes[0], "$L$")
     return figure

@@ -12,11 +12,11 @@ import numpy as np
 from gmm_mpi import __version__
 from gmm_mpi.boxes import shape_text
 from gmm_mpi.fss import jackknife
-from gmm_mpi.fss.notation import describe, symbol, with_error
+from gmm_mpi.fss.notation import symbol, with_error
 from gmm_mpi.fss.report import tables
-from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.fss.results import Findings
 from gmm_mpi.fss.statistics import diagnostics
-from gmm_mpi.fss.statistics.export import point_row
+from gmm_mpi.fss.statistics.export import Row
 
 AGREEMENT = 3  # total errors
 
@@ -31,18 +31,22 @@ class Picture(NamedTuple):
         return base64.b64encode(self.path.read_bytes()).decode()
 
 
+class Section(NamedTuple):
+    result: Findings
+    name: str  # its anchor, and what the names of its files begin with
+    pictures: list[Picture]
+
+
 def render(
-    results: Sequence[ModelResult],
-    pictures: Sequence[list[Picture]],
-    overview: list[Picture],
-    **facts: Any,
+    sections: Sequence[Section], overview: list[Picture], rows: dict[int, Row], **facts: Any
 ) -> str:
+    """`rows` are those of `export`, by the id of their point's averages."""
     source = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
     template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     return template.render(
-        models=[_section(*pair) for pair in zip(results, pictures, strict=True)],
+        sections=[_section(*section, rows) for section in sections],
         overview=overview,
         headings=tables.HEADINGS,
         with_error=with_error,
@@ -53,24 +57,29 @@ def render(
     )
 
 
-def _section(result: ModelResult, pictures: list[Picture]) -> dict[str, Any]:
-    v_c = result.estimates["v_c"]
+def _section(
+    result: Findings, name: str, pictures: list[Picture], rows: dict[int, Row]
+) -> dict[str, Any]:
+    critical, found = result.critical, result.estimates
+    summary = f"{symbol(result.axis.critical_name)} = {with_error(critical.value, critical.error)}"
+    limited = [n for n, law in result.laws.items() if law.measured.length == "L"]
     return {
-        "title": describe(result.model),
-        "v_c": with_error(v_c.value, v_c.error),
+        "name": name,
+        "title": result.title,
+        "critical": "" if critical.reason else summary,
         "lines": tables.lines(result),
+        "members": tables.comparison(result),
         "withheld": tables.withheld(result),
         "notes": result.notes,
         "comparison": _comparison(result),
-        "limits": [
-            _limit(result, name) for name in result.laws if not result.estimates[name].reason
-        ],
+        "limits": [_limit(result, name) for name in limited if not found[name].reason],
         "pictures": pictures,
-        "points": [point_row(point) for point in result.points],
+        "axis": result.axis.text,
+        "points": [rows[id(p)] | {"x": result.axis.of(p.point)} for p in result.points],
     }
 
 
-def _comparison(result: ModelResult) -> str:
+def _comparison(result: Findings) -> str:
     pulls = tables.pulls(result)
     if not pulls:
         return ""
@@ -91,7 +100,7 @@ def _comparison(result: ModelResult) -> str:
     )
 
 
-def _limit(result: ModelResult, name: str) -> str:
+def _limit(result: Findings, name: str) -> str:
     estimate, measured = result.estimates[name], result.laws[name].measured
     if estimate.systematic > estimate.statistical or estimate.resamples is None:
         return (

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gmm_mpi.fss.notation import describe, exponents_text, symbol, with_error
-from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.fss.notation import exponents_text, symbol, with_error
+from gmm_mpi.fss.parameters import VARIANCE
+from gmm_mpi.fss.results import Findings, Scan
 from gmm_mpi.fss.scaling import universality
 from gmm_mpi.fss.statistics.export import as_csv
 
@@ -26,7 +27,7 @@ class Line(NamedTuple):
 HEADINGS = Line("", "estimate", "stat.", "syst.", "Ising", "off by", "best fit")
 
 
-def pulls(result: ModelResult) -> dict[str, tuple[float, float]]:
+def pulls(result: Findings) -> dict[str, tuple[float, float]]:
     """The Ising class's value of each estimate, and by how many total errors we differ."""
     known = universality.reference_values(result.model, result.shape)
     return {
@@ -36,7 +37,7 @@ def pulls(result: ModelResult) -> dict[str, tuple[float, float]]:
     }
 
 
-def lines(result: ModelResult) -> list[Line]:
+def lines(result: Findings) -> list[Line]:
     """Of the estimates that are not withheld."""
     found, compared = [], pulls(result)
     for name, x in result.estimates.items():
@@ -46,8 +47,9 @@ def lines(result: ModelResult) -> list[Line]:
         if name in compared:
             reference, pull = f"{compared[name][0]:.7g}", f"{compared[name][1]:+.1f}σ"
         if name in result.laws:
-            best = result.laws[name].best
-            fit = f"L ≥ {best.min_length}, χ²/dof = {best.chi2[0]:.1f}/{max(best.dof, 0):.1f}"
+            best, length = result.laws[name].best, result.laws[name].measured.length
+            fit = f"{length} ≥ {round(best.min_length, 1)}, "
+            fit += f"χ²/dof = {best.chi2[0]:.1f}/{max(best.dof, 0):.1f}"
             fit += f", {exponents_text(best.omegas)}" if best.omegas else ""
         errors = (f"{part:.1e}" if part else "" for part in (x.statistical, x.systematic))
         found.append(
@@ -56,7 +58,7 @@ def lines(result: ModelResult) -> list[Line]:
     return found
 
 
-def withheld(result: ModelResult) -> list[str]:
+def withheld(result: Findings) -> list[str]:
     by_reason = defaultdict(list)
     for name, estimate in result.estimates.items():
         if estimate.reason:
@@ -64,36 +66,52 @@ def withheld(result: ModelResult) -> list[str]:
     return [f"No {', '.join(names)}: {reason}." for reason, names in by_reason.items()]
 
 
-def terminal(result: ModelResult) -> str:
-    lengths = ", ".join(dict.fromkeys(str(min(p.point.shape)) for p in result.points))
-    samples = sum(p.samples for p in result.points)
-    text = [
-        f"{describe(result.model)}; L = {lengths}; {samples:,} measurements; {result.method} method"
-    ]
+def comparison(result: Findings) -> list[list[str]]:
+    """The estimates of a scan's members, one row each, under their headings."""
+    if not isinstance(result, Scan) or not (compared := result.compared()):
+        return []
+    rows = [[result.axis.text, *map(symbol, compared)]]
+    for member, *found in zip(result.members, *compared.values(), strict=True):
+        value = f"{result.axis.value_in(member.model):g}"
+        rows.append([value, *(with_error(x.value, x.error) for x in found)])
+    return rows
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def terminal(result: Findings) -> str:
+    text = [result.title]
+    if result.points:
+        lengths = ", ".join(dict.fromkeys(str(min(p.point.shape)) for p in result.points))
+        samples = sum(p.samples for p in result.points)
+        text[0] += f"; L = {lengths}; {samples:,} measurements"
+        text[0] += "" if isinstance(result, Scan) else f"; {result.method} method"
     if rows := lines(result):
-        widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
-        text += [
-            "  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in (HEADINGS, *rows)
-        ]
+        text += _aligned([HEADINGS, *rows])
+    text += _aligned(comparison(result))
     for remark in withheld(result) + result.notes:
         text += textwrap.wrap(remark, WIDTH, initial_indent="  ", subsequent_indent="    ")
     return "\n".join(text)
 
 
-def spreadsheet(results: Sequence[ModelResult]) -> str:
+def spreadsheet(results: Sequence[Findings]) -> str:
     rows = []
     for result in results:
-        model = {"model": describe(result.model), "sigma2": result.model.sigma2}
+        sigma2 = None if result.axis == VARIANCE else result.model.sigma2
+        model = {"model": result.title, "sigma2": sigma2}
         for name, x in result.estimates.items():
             rows.append(model | {"quantity": name} | x.to_json() | {"reason": x.reason})
     return as_csv(rows)
 
 
-def latex(results: Sequence[ModelResult]) -> str:
+def latex(results: Sequence[Findings]) -> str:
     """A `tabular` that needs no package. Models are described in our words, never in users'."""
     rows = [r"\begin{tabular}{lll}", r"\hline", r"Quantity & Estimate & Ising class \\"]
-    for result in results:
-        title = describe(result.model).replace("σ²", r"$\sigma^2$").replace("×", r"$\times$")
+    for result in filter(lambda result: result.estimates, results):
+        title = result.title.replace("σ²", r"$\sigma^2$").replace("×", r"$\times$")
         rows += [r"\hline", rf"\multicolumn{{3}}{{l}}{{{title}}} \\"]
         compared = pulls(result)
         for name, x in result.estimates.items():

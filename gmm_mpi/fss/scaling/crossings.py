@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
 from gmm_mpi.fss import jackknife
-from gmm_mpi.fss.statistics.reweighting import Interval
+from gmm_mpi.fss.statistics.reweighting import Interval, root
 
 SIGNIFICANCE = 3.0  # by which the curves must differ, on both sides
 # Outside these ranges a ratio is deep in a phase, where only noise or rounding tells sizes apart.
@@ -17,11 +16,11 @@ FIND_IT = 'or let `v = "critical"` find it in a new directory'
 
 @dataclass(frozen=True)
 class Curve:
-    """A ratio that rises with v, as resamples, on the intervals where it is known."""
+    """A ratio against v or another parameter, as resamples, on the intervals where it is known."""
 
     length: int
     intervals: list[Interval]
-    at: Callable[[float], np.ndarray]
+    at: Callable[[np.ndarray], np.ndarray]  # with the grid as the last axis
 
 
 @dataclass(frozen=True)
@@ -32,31 +31,34 @@ class Crossing:
     # The nearest couplings known to lie below and above it.
     below: float = -np.inf
     above: float = np.inf
+    overlaps: bool = True  # whether both sizes are known at any one v
 
 
-def crossings(ratio: str, curves: Sequence[Curve]) -> list[Crossing]:
-    """Of each size with the next that is clearly smaller. `curves` ascend in size."""
+def crossings(ratio: str, curves: Sequence[Curve], sign: int = 1) -> list[Crossing]:
+    """Of each size with the next that is clearly smaller. `curves` ascend in size, and with a
+    negative `sign` each of them falls."""
     found = []
     for large in curves[1:]:
         smaller = [curve for curve in curves if 1.4 * curve.length <= large.length]
-        found.append(_cross(ratio, smaller[-1] if smaller else curves[0], large))
+        found.append(_cross(ratio, smaller[-1] if smaller else curves[0], large, sign))
     return found
 
 
-def _cross(ratio: str, small: Curve, large: Curve) -> Crossing:
+def _cross(ratio: str, small: Curve, large: Curve, sign: int) -> Crossing:
     lengths = small.length, large.length
     overlaps = [(max(a, c), min(b, d)) for a, b in small.intervals for c, d in large.intervals]
     overlaps = [(low, high) for low, high in overlaps if low <= high]
     if not overlaps:
-        return Crossing(ratio, lengths, None)
+        return Crossing(ratio, lengths, None, overlaps=False)
     pieces = [np.linspace(*ends, max(7, 40 // len(overlaps))) for ends in overlaps]
 
-    def gap(v: float) -> np.ndarray:
-        return large.at(v).clip(*UNSATURATED[ratio]) - small.at(v).clip(*UNSATURATED[ratio])
+    def gap(v: np.ndarray) -> np.ndarray:
+        ends = UNSATURATED[ratio]
+        return sign * (large.at(v).clip(*ends) - small.at(v).clip(*ends))
 
     grid = np.concatenate(pieces)
     with np.errstate(invalid="ignore", divide="ignore"):
-        gaps = np.stack([gap(v) for v in grid], axis=1)
+        gaps = gap(grid)
         pulls = gaps[0] / jackknife.error(gaps)
     below = grid[pulls < -SIGNIFICANCE].max(initial=-np.inf)
     above = grid[(pulls > SIGNIFICANCE) & (grid > below)].min(initial=np.inf)
@@ -65,8 +67,8 @@ def _cross(ratio: str, small: Curve, large: Curve) -> Crossing:
         for i, j in zip(inside, inside[1:], strict=False):
             if gaps[0, i] <= 0 < gaps[0, j]:
                 slope = (gaps[0, j] - gaps[0, i]) / (grid[j] - grid[i])
-                root = brentq(lambda v: gap(v)[0], grid[i], grid[j])
-                return Crossing(ratio, lengths, root - gap(root) / slope, below, above)
+                v = root(lambda v: gap(v)[0], grid[i], grid[j])
+                return Crossing(ratio, lengths, v - gap(np.array([v]))[:, 0] / slope, below, above)
     return Crossing(ratio, lengths, None, below, above)
 
 
@@ -79,6 +81,11 @@ def why_none(pairs: Sequence[Crossing], binders: Sequence[tuple[float, float]]) 
         return (
             f"the crossing lies between v = {low:.6g} and {high:.6g}, where the samples have too "
             f"little weight: run every size at v = {(low + high) / 2:.6g}, {FIND_IT}"
+        )
+    if apart := [pair.lengths for pair in pairs if not pair.overlaps]:
+        return (
+            "the samples of L = {} and {} have no v in common, and cannot cross: run every size "
+            "at the same v, {}".format(*apart[-1], FIND_IT)
         )
     if max(values) < 0.1:
         return (

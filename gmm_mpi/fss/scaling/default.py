@@ -1,7 +1,7 @@
 """The default method: v_c from the ratios ξ/L and U, and exponents at fixed values of those."""
 
-import math
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,18 +9,19 @@ import numpy as np
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import exponents_text
 from gmm_mpi.fss.results import MEASURED, Estimate, ModelResult
-from gmm_mpi.fss.scaling import fits, universality
+from gmm_mpi.fss.scaling import dynamics, fits, universality
 from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, why_none
 from gmm_mpi.fss.scaling.fits import FitData, Law
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.measurements import layers
+from gmm_mpi.spec import Point
 from gmm_mpi.store.blocksums import span
+from gmm_mpi.store.features import Columns
 from gmm_mpi.store.parts import Arrays
 from gmm_mpi.study.settings import Settings
 
-BLOCKS_FOR_CONTROLS = 40
 VAGUEST = 0.2  # the largest relative error of v_c that still says anything
 CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
 # For the prior on corrections. U varies far less than ξ/L does, and |M| is like a root of χ.
@@ -35,8 +36,8 @@ def reweight(result: ModelResult, by_size: list[list[PointAverages]]) -> None:
         found = []
         for low, high in size.intervals:
             grid = np.linspace(low, high, 9 + int(10 * (high - low) / span(size.point)))
-            chi = [quantities.susceptibility(size.point, size.moments(v)) for v in grid]
-            if (peak := highest(grid, np.transpose(chi))) and _stands_out(peak[1], chi[0], chi[-1]):
+            chi = quantities.susceptibility(size.point, size.curves(grid))
+            if (peak := highest(grid, chi)) and _stands_out(peak[1], chi[:, 0], chi[:, -1]):
                 found.append(peak)
         if found:
             result.peaks[size.length] = max(found, key=lambda peak: peak[1][0])
@@ -50,8 +51,9 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     """Needs at least two sizes."""
     sizes, model = result.sizes, result.model
     omegas = universality.correction_exponents(model, settings.omega)
-    average = partial(fits.average_fits, omegas=omegas, scale=correction_scale(model.sigma2))
-    ratios = list(quantities.ratios(sizes[0].point, sizes[0].moments(sizes[0].point.v)))
+    scale = universality.correction_scale(model.sigma2)
+    average = partial(fits.average_fits, omegas=omegas, scale=scale)
+    ratios = tuple(quantities.ratios(sizes[0].point, sizes[0].moments(sizes[0].point.v)))
     for name in ratios:
         result.crossings += crossings(name, [_curve(size, name) for size in sizes])
     found = sorted((c.lengths[::-1], c.v[0]) for c in result.crossings if c.v is not None)
@@ -59,22 +61,15 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         largest = [(p.point.v, p.means["grid_binder"][0].mean()) for p in sizes[-1].points]
         return result.withhold(why_none(result.crossings, largest))
 
-    # The fit is linear about a trial v_c, which then moves to the fit's result.
-    v = found[-1][1]
-    for _ in range(3):
-        used = [size for size in sizes if size.covers(v)]
-        if len(used) < 2:
-            break
-        law = average(_ratios_at(used, ratios, v))
-        v = float(law.parameter(0)[0][0])
-    if len(used) < 2 or not all(size.covers(v) for size in used):
+    law, v = settled(sizes, found[-1][1], lambda used, v: average(_ratios_at(used, ratios, v)))
+    if law is None:
         return result.withhold(
             f"the crossings drift towards v = {v:.6g}, beyond the reach of the samples: "
             f"run every size there, {FIND_IT}"
         )
-    result.laws["v_c"] = law
-    if failure := _failure(law):
-        return result.withhold(failure)
+    result.laws["v_c"], used = law, [x for x in sizes if x.length in law.measured.lengths]
+    if law.failure:
+        return result.withhold(law.failure)
     if Estimate(*law.parameter(0)).error > VAGUEST * v:
         length = used[-1].length
         return result.withhold(
@@ -86,50 +81,61 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     fixed = {name: star.value for name, star in stars.items()}
     for name, measured in _power_laws(used, fixed, v, result).items():
         result.laws[name] = law = average(measured)
-        failure = _failure(law)
-        result.estimates[name] = (
-            Estimate(reason=failure) if failure else Estimate(*law.parameter(0))
-        )
+        result.estimates[name] = _exponent(name, law)
     result.estimates |= {f"{name}_star": star for name, star in stars.items()}
     _withhold_the_rest(result, sizes[0])
     result.add_relations()
+    dynamics.estimate(result, average)
     _explain(result, used, omegas)
     return None
 
 
-def correction_scale(sigma2: float) -> float:
-    """A generous guess at the size below which corrections are of order one. It grows with the
-    range σ of the effective Ising couplings."""
-    return 2 + 4 * math.sqrt(sigma2)
+def settled(sizes: list, v: float, fit: Callable[[list, float], Law]) -> tuple[Law | None, float]:
+    """A fit is linear about a trial value, which then moves to its result. There is none if that
+    leaves the range that its sizes cover."""
+    for _ in range(3):
+        if len(used := [size for size in sizes if size.covers(v)]) < 2:
+            return None, v
+        law = fit(used, v)
+        v = float(law.parameter(0)[0][0])
+    return law if all(size.covers(v) for size in used) else None, v
 
 
-def _ratio(size: Size, name: str, moments: Arrays) -> np.ndarray:
+def _exponent(name: str, law: Law) -> Estimate:
+    found = Estimate(reason=law.failure) if law.failure else Estimate(*law.parameter(0))
+    if name.endswith("_exponent") and found.value < 2 * found.error:
+        return Estimate(
+            reason=f"it is below {found.value + 2 * found.error:.2g}, with no sign of a decay. "
+            "Either the layer is ordered, or it takes more steps and larger sizes"
+        )
+    return found
+
+
+def _ratio(size: Size, name: str, moments: Columns) -> np.ndarray:
     return quantities.ratios(size.point, moments)[name]
 
 
 def _curve(size: Size, name: str) -> Curve:
-    return Curve(size.length, size.intervals, lambda v: _ratio(size, name, size.moments(v)))
+    return Curve(size.length, size.intervals, lambda v: _ratio(size, name, size.curves(v)))
 
 
-def _quietest(size: Size, v: float, values: np.ndarray) -> np.ndarray:
-    """Mix in the cluster estimators, as far as that lowers the variance."""
-    controls, blocks = size.controls(v), size.blocks(v)
-    if controls is None or blocks < BLOCKS_FOR_CONTROLS:
-        return values
-    return jackknife.with_controls(values, controls, blocks)
-
-
-def _ratios_at(sizes: list[Size], ratios: list[str], v: float) -> FitData:
-    """R_L(v) = R* − (v_c − v) dR_L/dv + corrections: measured slopes stand in for any ν."""
-    values, slopes = [], []
-    for size in sizes:
-        found = quantities.ratios(size.point, size.moments(v))
-        values.append(_quietest(size, v, np.transpose([found[name] for name in ratios])))
-        slopes.append([size.slope(partial(_ratio, size, name), v)[0] for name in ratios])
-    lengths, stacked = np.array([size.length for size in sizes]), np.stack(values, axis=1)
-    design = fits.shared_design(-np.array(slopes))
+def ratio_data(
+    sizes: list, ratios: tuple[str, ...], values: np.ndarray, slopes: np.ndarray, v: float
+) -> FitData:
+    """R_L(v) = R* − (v_c − v) dR_L/dv + corrections: measured slopes stand in for any ν.
+    The arrays have the axes resample, size and ratio."""
+    lengths, design = np.array([size.length for size in sizes]), fits.shared_design(-slopes[0])
     units = np.array([UNITS.get(name, 1.0) for name in ratios])
-    return FitData(lengths, tuple(ratios), stacked, design, fits.covariance_of(stacked), v, units)
+    return FitData(lengths, ratios, values, design, fits.covariance_of(values), v, units)
+
+
+def _ratios_at(sizes: list[Size], ratios: tuple[str, ...], v: float) -> FitData:
+    def stacked(size: Size, moments: Columns) -> np.ndarray:
+        return np.transpose(list(quantities.ratios(size.point, moments).values()))
+
+    values = [size.quietest(v, stacked(size, size.moments(v))) for size in sizes]
+    slopes = [size.slope(partial(stacked, size), v) for size in sizes]
+    return ratio_data(sizes, ratios, np.stack(values, axis=1), np.stack(slopes, axis=1), v)
 
 
 def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Arrays:
@@ -147,11 +153,20 @@ def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Array
     }
     if point.model.has_random_field:
         found["gamma_over_nu"], found["gamma_bar_over_nu"] = quantities.responses(point, x, "mz")
-    for name, _, _ in layers(point):
-        if f"{name}_overlap" in x:
-            found[f"{name}_exponent"] = x[f"{name}_overlap"] / np.sqrt(x["mz2"])
+    for layer in layers(point):
+        if (signal := _signal(point, layer.name)) in x:
+            bulk = x["mz2"] if point.model.is_symmetric else x["mz2"] - x["mz_squared"]
+            found[f"{layer.name}_exponent"] = x[signal] / np.sqrt(bulk)
+    for name, term in universality.pinning(point.model).items():
+        if f"{name}_far_z" in x:
+            found[f"{name}_profile_exponent"] = np.sign(term.strength) * x[f"{name}_far_z"]
     clear = {name: y for name, y in found.items() if y[0] > CLEAR * jackknife.error(y)}
-    return {name: _quietest(size, v, np.log(y)) for name, y in clear.items()}
+    return {name: size.quietest(v, np.log(y)) for name, y in clear.items()}
+
+
+def _signal(point: Point, layer: str) -> str:
+    """The layer's correlation with the bulk. With h, their means would swamp it."""
+    return f"{layer}_overlap" if point.model.is_symmetric else f"{layer}_connected"
 
 
 def _power_laws(
@@ -179,15 +194,6 @@ def _power_laws(
     return found
 
 
-def _failure(law: Law) -> str:
-    if max(fit.p_value for fit in law.fits) >= fits.FAILED_FIT:
-        return ""
-    return (
-        f"no ansatz describes these sizes (χ²/dof = {law.best.chi2[0]:.0f}/{law.best.dof:.1f} "
-        f"at best): add L = {2 * law.measured.lengths[-1]}, or a size in between"
-    )
-
-
 def _withhold_the_rest(result: ModelResult, size: Size) -> None:
     unclear = Estimate(
         reason="fewer than two sizes give a clear signal at the critical ratios: raise `steps`, "
@@ -195,10 +201,12 @@ def _withhold_the_rest(result: ModelResult, size: Size) -> None:
     )
     for name in MEASURED:
         result.estimates.setdefault(name, unclear)
-    for name, _, _ in layers(size.point):
-        unmeasured = Estimate(reason=f'run with "{name.rstrip("0123456789")}" in `measure`')
-        measured = f"{name}_overlap" in size.names
-        result.estimates.setdefault(f"{name}_exponent", unclear if measured else unmeasured)
+    wanted = {x.name: (_signal(size.point, x.name), x.name) for x in layers(size.point)}
+    wanted |= {f"{x}_profile": (f"{x}_far_z", "radial") for x in universality.pinning(result.model)}
+    for name, (moment, extra) in wanted.items():
+        advice = f'run in a new directory, with "{extra.rstrip("0123456789")}" in `measure`'
+        missing = unclear if moment in size.names else Estimate(reason=advice)
+        result.estimates.setdefault(f"{name}_exponent", missing)
 
 
 def _explain(result: ModelResult, used: list[Size], omegas: tuple[float, ...]) -> None:

@@ -9,6 +9,7 @@ N(0, 1), which matters only where there are too few sizes to measure them. The f
 that a slow correction of order one would be a crossover, which no fit can extrapolate.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy.special import chdtrc
 from gmm_mpi.fss import jackknife
 
 FAILED_FIT = 1e-4  # a fit with a smaller p-value yields no estimate
+MOST_CUTS = 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class FitData:
     covariance: np.ndarray  # size, channel, channel; sizes are independent
     origin: float = 0.0  # of the first parameter
     units: float | np.ndarray = 1.0  # in which each channel's amplitudes are of order one
+    length: str = "L"  # the symbol of `lengths`, which ascend
 
     @property
     def errors(self) -> np.ndarray:
@@ -36,13 +39,18 @@ class FitData:
 
 @dataclass(frozen=True)
 class Fit:
-    min_length: int
+    min_length: float
     omegas: tuple[float, ...]
     parameters: np.ndarray  # resample, parameter
     errors: np.ndarray  # including what the data leave to the prior
     chi2: np.ndarray  # of each resample
     dof: float
     fitted: np.ndarray  # size, channel
+    amplitudes: np.ndarray  # ω, channel; of L^−ω
+
+    def corrections(self, lengths: np.ndarray) -> np.ndarray:
+        """By length and channel."""
+        return np.power.outer(lengths, -np.array(self.omegas)) @ self.amplitudes
 
     @property
     def p_value(self) -> float:
@@ -61,6 +69,17 @@ class Law:
     def best(self) -> Fit:
         return self.fits[int(np.argmax(self.weights[:, 0]))]
 
+    @property
+    def failure(self) -> str:
+        """Empty if some fit describes the data."""
+        if max(fit.p_value for fit in self.fits) >= FAILED_FIT:
+            return ""
+        best = self.best
+        return (
+            f"no ansatz describes these sizes (χ²/dof = {best.chi2[0]:.0f}/{best.dof:.1f} "
+            f"at best): add L = {2 * self.measured.lengths[-1]}, or a size in between"
+        )
+
     def parameter(self, index: int) -> tuple[np.ndarray, float]:
         """Its resamples, through which the weights vary too, and its systematic error."""
         values = np.array([fit.parameters[:, index] for fit in self.fits])
@@ -70,6 +89,9 @@ class Law:
         typical = weights @ np.array([fit.errors[index] for fit in self.fits]) ** 2
         unseen = max(0.0, typical - float(jackknife.error(resamples)) ** 2)
         return resamples, float(np.sqrt(spread + unseen))
+
+
+Averager = Callable[[FitData], Law]
 
 
 def covariance_of(values: np.ndarray) -> np.ndarray:
@@ -89,7 +111,7 @@ def shared_design(first: np.ndarray) -> np.ndarray:
 
 
 def fit(
-    measured: FitData, min_length: int, omegas: tuple[float, ...] = (), scale: float = 1.0
+    measured: FitData, min_length: float, omegas: tuple[float, ...] = (), scale: float = 1.0
 ) -> Fit:
     """`scale` is ℓ, the size below which corrections might rival the leading term."""
     kept = measured.lengths >= min_length
@@ -109,7 +131,10 @@ def fit(
     fitted = design @ parameters[0]
     parameters[:, 0] += measured.origin
     errors = np.linalg.norm(solver, axis=1)
-    return Fit(min_length, omegas, parameters[:, :leading], errors[:leading], chi2, dof, fitted)
+    factors = np.array([omega**2 / 2 * scale**omega for omega in omegas])[:, None]
+    amplitudes = parameters[0, leading:].reshape(-1, channels) * factors * measured.units
+    found = parameters[:, :leading], errors[:leading], chi2, dof, fitted, amplitudes
+    return Fit(min_length, omegas, *found)
 
 
 def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
@@ -121,9 +146,11 @@ def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
 def average_fits(measured: FitData, omegas: tuple[float, ...], scale: float) -> Law:
     """Weigh each ansatz and smallest L by Akaike's criterion, counting each datum left out as a
     parameter (W. I. Jay and E. T. Neil, 2021). That is exp(dof − χ²/2)."""
-    sizes = len(measured.lengths)
-    smallest = measured.lengths[: max(sizes - 3, 2)] if sizes > 3 else measured.lengths[:1]
-    fits = [fit(measured, int(n), terms, scale) for terms in ansatzes(omegas) for n in smallest]
+    lengths = np.unique(measured.lengths).tolist()
+    least = max(4, 2 + measured.design.shape[2] // len(measured.channels))  # that a fit keeps
+    smallest = lengths[: max(len(lengths) - least + 1, 2)] if len(lengths) >= least else lengths[:1]
+    smallest = smallest[:: 1 + len(smallest) // MOST_CUTS]
+    fits = [fit(measured, n, terms, scale) for terms in ansatzes(omegas) for n in smallest]
     score = np.array([fit.dof - fit.chi2 / 2 for fit in fits])
     weights = np.exp(score - score.max(axis=0))
     return Law(measured, fits, weights / weights.sum(axis=0))

@@ -4,18 +4,16 @@ Arrays here hold the estimate, its resamples over blocks, and its resamples over
 give the fits their weights, which a few chains know poorly. The chains give the quoted errors.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from numpy.polynomial import polynomial
-from scipy.special import chdtrc
 
-from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.jackknife import RESAMPLES
 from gmm_mpi.fss.results import Estimate, ModelResult, derive
 from gmm_mpi.fss.scaling import fits
 from gmm_mpi.fss.scaling.crossings import Curve, crossings, highest, why_none
+from gmm_mpi.fss.scaling.polynomials import Data, Polynomial, over_blocks
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.model.action import Model
@@ -27,51 +25,8 @@ STRAIGHT = 0.01  # unless `min_L` is set, small sizes are dropped until a line h
 GRID = 801
 
 
-def over_blocks(x: np.ndarray) -> np.ndarray:
-    return x[: 1 + RESAMPLES]
-
-
 def over_chains(x: np.ndarray) -> np.ndarray:
     return np.concatenate([x[:1], x[1 + RESAMPLES :]])
-
-
-@dataclass(frozen=True)
-class Data:
-    """One observable of one size."""
-
-    name: str
-    length: int
-    v: np.ndarray
-    values: np.ndarray  # resample, point
-
-    def within(self, window: Window) -> np.ndarray:
-        return (window[0] - 1e-12 <= self.v) & (self.v <= window[1] + 1e-12)
-
-    def nearest(self, v: float, count: int) -> np.ndarray:
-        couplings = np.unique(self.v)
-        return np.isin(self.v, couplings[np.argsort(abs(couplings - v))[:count]])
-
-    def joined(self) -> Curve:
-        """Straight lines between the points."""
-
-        def at(v: float) -> np.ndarray:
-            shares = [np.interp(v, self.v, unit) for unit in np.eye(len(self.v))]
-            return (over_blocks(self.values) * shares).sum(axis=1)
-
-        return Curve(self.length, [(self.v[0], self.v[-1])], at)
-
-
-@dataclass(frozen=True)
-class Polynomial:
-    low: float
-    high: float
-    coefficients: np.ndarray  # power, resample
-
-    def __call__(self, v: float | np.ndarray, order: int = 0) -> np.ndarray:
-        """At one v, or at one for each resample. A column of v gives one row for each."""
-        half = (self.high - self.low) / 2
-        series = polynomial.polyder(self.coefficients, order) / half**order
-        return np.asarray(polynomial.polyval((v - self.low) / half - 1, series, tensor=False))
 
 
 def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: Settings) -> None:
@@ -162,22 +117,17 @@ def _data(name: str, points: list[PointAverages]) -> Data:
 def _fit(
     result: ModelResult, key: str, data: Data, mask: np.ndarray, degree: int
 ) -> Polynomial | None:
-    v, values = data.v[mask], data.values[:, mask]
     left_out = f"L = {data.length} is left out of the {key} fit"
-    if len(set(v)) <= degree:
+    if (count := len(set(data.v[mask]))) <= degree:
+        result.notes.append(f"{left_out}: degree {degree} needs more than its {count} couplings.")
+        return None
+    curve = data.fitted(mask, degree)
+    if curve.p_value < fits.FAILED_FIT:
         result.notes.append(
-            f"{left_out}: degree {degree} needs more than its {len(set(v))} couplings."
+            f"{left_out}: χ²/dof = {curve.chi2:.0f}/{curve.dof}. Narrow its window."
         )
         return None
-    errors = jackknife.error(over_blocks(values))
-    rows = polynomial.polyvander(2 * (v - v[0]) / (v[-1] - v[0]) - 1, degree) / errors[:, None]
-    coefficients = np.linalg.pinv(rows) @ (values / errors).T
-    chi2, dof = np.square(rows @ coefficients[:, 0] - values[0] / errors).sum(), len(v) - degree - 1
-    if dof and chdtrc(dof, chi2) < fits.FAILED_FIT:
-        result.notes.append(f"{left_out}: χ²/dof = {chi2:.0f}/{dof}. Narrow its window.")
-        return None
-    curve = Polynomial(v[0], v[-1], coefficients)
-    drawn = Curve(data.length, [(v[0], v[-1])], lambda v: over_chains(curve(v)))
+    drawn = Curve(data.length, [(curve.low, curve.high)], lambda v: over_chains(curve.on(v)))
     result.curves.setdefault(key, []).append(drawn)
     return curve
 
@@ -188,7 +138,7 @@ def _find_peak(result: ModelResult, data: Data, settings: Settings) -> None:
     mask = near | (chi >= settings.peak_fraction * chi.max())
     if curve := _fit(result, "peak", data, mask, settings.peak_degree):
         grid = np.linspace(curve.low, curve.high, GRID)
-        if peak := highest(grid, curve(grid[:, None]).T):
+        if peak := highest(grid, curve.on(grid)):
             result.peaks[data.length] = peak
         else:
             result.notes.append(f"χ of L = {data.length} peaks outside its couplings.")
@@ -200,7 +150,7 @@ def _crossing(result: ModelResult, curves: dict[int, Polynomial]) -> np.ndarray 
     while len(curves) >= 2:
         low, high = max(f.low for f in curves.values()), min(f.high for f in curves.values())
         grid = np.linspace(low, high, GRID)
-        values = [curve(grid[:, None]).T for curve in curves.values()]
+        values = [curve.on(grid) for curve in curves.values()]
         objective = np.sum([(a - b) ** 2 for a, b in combinations(values, 2)], axis=0)
         if low < high and (best := highest(grid, -objective)):
             result.notes.append(f"v_c is the crossing of L = {', '.join(map(str, curves))}.")

@@ -1,6 +1,8 @@
 """What is known beforehand: the Ising class's values, and its corrections to scaling."""
 
-from gmm_mpi.model.action import Model
+import math
+
+from gmm_mpi.model.action import Model, Term
 
 # 2D: exact, and Salas and Sokal. 3D: the conformal bootstrap; Ferrenberg, Xu and Landau;
 # Hasenbusch. 4D: mean field. These serve for comparison only; no fit sees them.
@@ -12,6 +14,21 @@ RATIOS = {
 # The correction exponents that the fits fix, and then vary. In 4D, 0.5 stands in for logarithms.
 OMEGAS = {2: 1.75, 3: 0.83, 4: 0.5}
 LATTICE_OMEGA, SURFACE_OMEGA, DISORDER_OMEGA = 2.0, 1.0, 0.4
+PINNING_OMEGA = 0.55  # of a line in 3D
+COUPLINGS = {2: 14.697, 3: 23.6}  # g_R*
+LOCAL_DYNAMICS = {2: 2.17, 3: 2.02}  # z of the heat-bath
+
+
+def correction_scale(sigma2: float) -> float:
+    """A generous guess at the size below which corrections are of order one. It grows with the
+    range σ of the effective Ising couplings."""
+    return 2 + 4 * math.sqrt(sigma2)
+
+
+def pinning(model: Model) -> dict[str, Term]:
+    """The defects of h, by their names. They are numbered before those of r."""
+    own = [term for term in model.linear if term.kind == "defect"]
+    return {f"defect{i}": term for i, term in enumerate(own) if term.strength}
 
 
 def correction_exponents(model: Model, leading: float | None) -> tuple[float, ...]:
@@ -21,6 +38,8 @@ def correction_exponents(model: Model, leading: float | None) -> tuple[float, ..
         omegas.add(DISORDER_OMEGA)
     if not model.is_homogeneous:
         omegas.add(SURFACE_OMEGA)
+    if model.dim == 3 and any(term.at.count(None) == 1 for term in pinning(model).values()):
+        omegas.add(PINNING_OMEGA)
     return tuple(sorted({LATTICE_OMEGA, *([leading] if leading else omegas)}))
 
 
@@ -31,6 +50,11 @@ def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
     gamma, beta, y = EXPONENTS[model.dim]
     values = {"gamma_over_nu": gamma, "beta_over_nu": beta, "one_over_nu": y, "nu": 1 / y}
     values |= {"eta": 2 - gamma, "hyperscaling": model.dim, "one_over_nu_from_peak": y}
+    values |= {"delta": (model.dim - beta) / beta, "one_over_delta": beta / (model.dim - beta)}
+    for name, term in pinning(model).items():  # a lone site only polarises its surroundings
+        values[f"{name}_profile_exponent"] = beta if None in term.at else 2 * beta
+    if model.dim in COUPLINGS:
+        values |= {"g_r_star": COUPLINGS[model.dim], "z_heatbath": LOCAL_DYNAMICS[model.dim]}
     if model.dim == 2:
         values |= {f"surface{axis}_exponent": 0.5 for axis in range(2)}
     if model.is_homogeneous and set(model.boundary) == {"periodic"} and len(set(shape)) == 1:

@@ -12,18 +12,20 @@ import numpy as np
 
 from gmm_mpi.boxes import shape_text
 from gmm_mpi.fss import jackknife
-from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.notation import update_text
+from gmm_mpi.fss.statistics import correlations, quantities
 from gmm_mpi.fss.statistics.averages import PointAverages, average
 from gmm_mpi.fss.statistics.loading import Directories, group_by_point, read_stores, realization_of
 from gmm_mpi.fss.statistics.rounding_errors import rounding_errors
 from gmm_mpi.model.action import Model, Term
-from gmm_mpi.spec import Update
 from gmm_mpi.store.features import EXTRA
 from gmm_mpi.store.parts import Arrays
 
 Row = dict[str, Any]
-ALWAYS = ("m", "abs_m", "m2", "m4", "phi2", "chi", "binder", "xi")
+ALWAYS: tuple[str, ...] = ("m", "abs_m", "m2", "m4", "phi2", "chi", "binder", "xi")
+ALWAYS += ("mz", "energy", "specific_heat", "m_r", "g_r")
 FEWEST_EXCITATIONS = 10
+POWERS = {"m": 1, "abs_m": 1, "m2": 2, "m4": 4, "mz": 1, "abs_mz": 1, "mz2": 2, "mz4": 4}
 
 
 def summarize(directories: Directories, per_realization: bool = False) -> list[Row]:
@@ -49,38 +51,45 @@ def model_keys(model: Model) -> Row:
     return keys | {"linear": terms(model.linear), "quadratic": terms(model.quadratic)}
 
 
-def _update_text(update: Update) -> str:
-    turns = {"angle": update.angle, "length": update.length}
-    given = [f"{name}={x:g}" for name, x in turns.items() if x not in (0, math.pi / 2)]
-    return f"{update.kind}({', '.join(given)})" if given else update.kind
-
-
 def _with_unseen_flips(averages: PointAverages) -> Arrays:
     """The means, had one measurement caught a few sites flipped, or in 1D half of them.
 
     Deep in order such states may be too rare to be seen, and still outweigh the noise of φ.
     """
-    point, means = averages.point, dict(averages.means)
+    point, means = averages.point, {name: x[:1] for name, x in averages.means.items()}
     if averages.diagnostics.excited_sites < FEWEST_EXCITATIONS:
         left = max(0, 1 - 8 / point.sites) if point.model.dim > 1 else 0
-        for name, power in {"m": 1, "abs_m": 1, "m2": 2, "m4": 4, "mz2": 2, "mz4": 4}.items():
+        for name, power in POWERS.items():
             factor = 1 - (1 - left**power) / averages.samples
             means[f"grid_{name}"] = factor * means[f"grid_{name}"]
             if (squared := f"grid_{name}_squared") in means:
                 means[squared] = factor**2 * means[squared]
+        if (
+            "grid_virial" in means
+        ):  # a flipped site breaks 2d links, each of which costs 2v² at most
+            jump = 32 * point.model.dim * point.v**2 / point.sites
+            for name, added in {"grid_virial": jump, "grid_virial2": jump**2}.items():
+                means[name] = means[name] + added / averages.samples
     return means
+
+
+def _listed(value: Any, error: Any) -> tuple[Any, Any]:
+    """As numbers or lists, with None where either is unknown."""
+    known = np.isfinite(value + error)
+    if not np.ndim(known):
+        return (float(value), float(error)) if known else (None, None)
+    return tuple(np.ma.array([value, error], mask=[~known] * 2).tolist())
 
 
 def point_row(averages: PointAverages) -> Row:
     point, checks = averages.point, averages.diagnostics
     row: Row = {"shape": list(point.shape), "v": point.v} | model_keys(point.model)
-    row |= {"update": list(map(_update_text, point.update)), "precision": point.precision}
+    row |= {"update": list(map(update_text, point.update)), "precision": point.precision}
     row["measure_every"] = point.measure_every
     row |= {name: getattr(averages, name) for name in ("chains", "realizations", "samples")}
 
     def put(name: str, value: Any, error: Any) -> None:
-        known = np.isfinite(value) & np.isfinite(error)
-        row[name], row[f"{name}_err"] = np.ma.array([value, error], mask=[~known] * 2).tolist()
+        row[name], row[f"{name}_err"] = _listed(value, error)
 
     steps = math.nan if checks.reason else point.measure_every
     put("tau_int", checks.tau * steps, checks.tau_error * steps)
@@ -88,22 +97,28 @@ def point_row(averages: PointAverages) -> Row:
         put(name, math.nan, math.nan)
     verdict = {"drift": checks.drift, "start_disagreement": checks.starts}
     last = {name: None if math.isnan(x) else x for name, x in verdict.items()}
+    if history := averages.quench:
+        row["time"] = history.time.tolist()
+        for name, resamples in history.means.items():
+            put(f"{name}_t", resamples[0], jackknife.error(resamples))
     if checks.reason:
         return row | last | {"reason": checks.reason}
 
+    measured = correlations.measured(averages.means)
+    derived = correlations.derived(point, averages.means)
     unseen = quantities.of_point(point, _with_unseen_flips(averages))
-    rounding = rounding_errors(averages)
+    rounding = rounding_errors(averages, measured | derived)
     for name, resamples in quantities.of_point(point, averages.means).items():
         systematic = np.hypot(unseen[name][0] - resamples[0], rounding[name])
         put(name, resamples[0], np.hypot(jackknife.error(resamples), systematic))
     if point.model.is_symmetric:  # the sign of M may be far slower than the blocks allow for
         put("m", row["m"], checks.symmetric_m_error)
-    for column, resamples in averages.means.items():
-        if column.startswith(f"mean_{EXTRA}"):
-            name = column.removeprefix(f"mean_{EXTRA}")
-            taken = {name, f"{name}_err"} & {*row, *last, "reason", "realization"}
-            error = np.hypot(jackknife.error(resamples), rounding[column])
-            put(f"user_{name}" if taken else name, resamples[0], error)
+        put("mz", row["mz"], checks.symmetric_m_error * math.sqrt(row["mz2"] / row["m2"]))
+    row |= {name: x.tolist() for name, x in correlations.abscissae(point).items()}
+    for name, resamples in (*derived.items(), *measured.items()):
+        taken = {name, f"{name}_err"} & {*row, *last, "reason", "realization"}
+        error = np.hypot(jackknife.error(resamples), rounding[EXTRA + name])
+        put(f"user_{name}" if taken else name, resamples[0], error)
     return row | last | {"reason": None}
 
 

@@ -4,8 +4,9 @@ import logging
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from gmm_mpi.campaign.recovery import load
 from gmm_mpi.errors import BadInput
 from gmm_mpi.spec import Point
 from gmm_mpi.store import Store, StoredChain, blocksums, features
-from gmm_mpi.store.parts import Arrays
+from gmm_mpi.store.parts import Arrays, concatenated
+from gmm_mpi.store.upgrade import with_virial
 
 Directories = str | os.PathLike | Iterable[str | os.PathLike]
 
@@ -23,17 +25,37 @@ READ_VALUES = 2**22
 
 
 @dataclass(frozen=True)
-class Samples:
-    """What is kept of a point's series."""
+class Cells:
+    """A point's series, reduced to rows like those of `blocksums.reduce`, chain after chain."""
 
     point: Point
     chains: list[StoredChain]  # sorted by realization
     realization: np.ndarray  # of each chain, renumbered from 0
-    cells: Arrays  # rows of `blocksums.reduce`, chain after chain
+    cells: Arrays
     counts: np.ndarray  # measurements in each cell
     owner: np.ndarray  # the chain of each cell
+
+
+@dataclass(frozen=True)
+class Samples(Cells):
     traces: dict[str, list[np.ndarray]]  # for each chain, the history of a few observables
     bin: int  # measurements per entry of a trace
+
+
+class Rows(dict):
+    """Some rows of a chain. A column is read when it is first asked for."""
+
+    def __init__(self, chain: StoredChain, start: int, stop: int) -> None:
+        self.chain, self.start, self.stop = chain, start, stop
+
+    def __missing__(self, name: str) -> np.ndarray:
+        self.update(self.chain.series([name], self.start, self.stop))
+        return self[name]
+
+    def load(self) -> Arrays:
+        """The columns that the standard features need."""
+        names = features.needed_columns(self.chain.spec.point, list(self.chain.columns))
+        return self.chain.series(names, self.start, self.stop)
 
 
 def measurements(chain: StoredChain) -> int:
@@ -92,43 +114,60 @@ def begun(chains: list[StoredChain]) -> list[StoredChain]:
     return [chain for chain in chains if lengths[realization_of(chain)] >= least]
 
 
+def pieces(chain: StoredChain, cell: int = 1, most: int = READ_VALUES) -> Iterator[Rows]:
+    """Each of whole cells, but for a last one. They have about `most` rows at most, and a bounded
+    number of values however wide the rows are."""
+    most = min(most, READ_VALUES // _width(chain))
+    whole, stride = chain.rows - chain.rows % cell, cell * max(1, most // cell)
+    for start, stop in pairwise(sorted({*range(0, whole, stride), whole, chain.rows})):
+        yield Rows(chain, start, stop)
+
+
+def read_cells(
+    chains: list[StoredChain], reducer: Callable[[Rows, int], Arrays], most: int = READ_VALUES
+) -> Cells:
+    """Of one point's chains, each of which has data. `reducer` makes a cell of every so many
+    rows. A stored block is a cell already."""
+    keys = [realization_of(chain) for chain in chains]
+    number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
+    block = chains[0].block
+    cell = 1 if block else _cell_rows([chain.rows for chain in chains], Counter(keys))
+    cells, counts = [], []
+    owner: list[int] = []
+    for index, chain in enumerate(chains):
+        for rows in pieces(chain, cell, most):
+            length = min(cell, rows.stop - rows.start)
+            cells.append(reducer(rows, length))
+            counts += [length * (block or 1)] * ((rows.stop - rows.start) // length)
+            owner += [index] * (len(counts) - len(owner))
+    realization = np.array([number[key] for key in keys])
+    layout = np.array(counts, dtype=float), np.array(owner)
+    return Cells(chains[0].spec.point, chains, realization, concatenated(cells), *layout)
+
+
 def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
-    """Reduce the chains of one point, each of which has data."""
+    """With the standard features."""
     point, block = chains[0].spec.point, chains[0].block
     lengths = [chain.rows for chain in chains]
     merged = max(1, min(sum(lengths) // TRACE_BINS, int(np.median(lengths)) // 16))
     merged = min(1 << merged.bit_length() - 1, blocksums.SLAB_ROWS)
-    keys = [realization_of(chain) for chain in chains]
-    number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
-    cell = _cell_rows(lengths, Counter(keys))
+    history: dict[StoredChain, list[Arrays]] = defaultdict(list)
+    unbinned: list[Arrays] = []
 
-    cells, counts, owner = [], [], []
-    traces = defaultdict(list)
-    piece = _rows_per_read(chains[0])
-    for index, chain in enumerate(chains):
-        history = []
-        for columns in _pieces(chain, piece):
-            if block:
-                parts = [(_as_stored(columns, reweight), block)]
-            else:
-                parts = list(_reduced(point, columns, cell, reweight))
-            for rows, count in parts:
-                cells.append(rows)
-                counts += [count] * len(rows["log_weight"])
-                owner += [index] * len(rows["log_weight"])
-            history.append({n: _binned(x, merged) for n, x in _watched(point, columns).items()})
-        for name, trace in blocksums.concatenate(history).items():
-            traces[name].append(trace)
-    return Samples(
-        point=point,
-        chains=chains,
-        realization=np.array([number[key] for key in keys]),
-        cells=blocksums.concatenate(cells),
-        counts=np.array(counts, dtype=float),
-        owner=np.array(owner),
-        traces=dict(traces),
-        bin=merged * (block or 1),
-    )
+    def reducer(rows: Rows, cell: int) -> Arrays:
+        columns = rows.load()
+        watched = concatenated([*unbinned * bool(rows.start), _watched(point, columns)])
+        whole = len(watched["m"]) // merged * merged
+        unbinned[:] = [{name: x[whole:] for name, x in watched.items()}]
+        history[rows.chain].append({n: _binned(x[:whole], merged) for n, x in watched.items()})
+        if block:
+            return _as_stored(with_virial(point, columns), reweight)
+        return blocksums.reduce(point, columns, cell, reweight)
+
+    cells = read_cells(chains, reducer)
+    joined = [concatenated(parts) for parts in history.values()]
+    traces = {name: [trace[name] for trace in joined] for name in joined[0]}
+    return Samples(**vars(cells), traces=traces, bin=merged * (block or 1))
 
 
 def at_simulated_v(grid: np.ndarray) -> np.ndarray:
@@ -146,38 +185,16 @@ def _cell_rows(lengths: list[int], chains_per_realization: Counter) -> int:
     return next((n for n in range(most, most // 2, -1) if lengths[0] % n == 0), most)
 
 
-def _names(chain: StoredChain) -> list[str]:
-    return features.needed_columns(chain.spec.point, list(chain.columns))
-
-
-def _rows_per_read(chain: StoredChain) -> int:
-    """A multiple of every bin, with a bounded number of values however wide the rows are."""
-    width = sum(x.size for x in chain.series(_names(chain), 0, 1).values())
-    return blocksums.SLAB_ROWS * max(1, READ_VALUES // (width * blocksums.SLAB_ROWS))
-
-
-def _pieces(chain: StoredChain, rows: int) -> Iterator[Arrays]:
-    names = _names(chain)
-    for start in range(0, chain.rows, rows):
-        yield chain.series(names, start, min(start + rows, chain.rows))
-
-
-def _reduced(
-    point: Point, columns: Arrays, cell: int, reweight: bool
-) -> Iterator[tuple[Arrays, int]]:
-    rows = len(columns["z"])
-    whole = rows - rows % cell
-    for start, stop, count in ((0, whole, cell), (whole, rows, rows - whole)):
-        if stop > start:
-            part = {name: x[start:stop] for name, x in columns.items()}
-            yield blocksums.reduce(point, part, count, reweight), count
+def _width(chain: StoredChain) -> int:
+    return sum(math.prod(x.shape[1:]) for x in chain.series(None, 0, 0).values())
 
 
 def _as_stored(rows: Arrays, reweight: bool) -> Arrays:
     if reweight:
         return rows
     near = np.isin(blocksums.NODES, blocksums.NEAR_NODES)
-    return {name: x if name.startswith("mean_") else x[:, near] for name, x in rows.items()}
+    kept = {name: x for name, x in rows.items() if not name.startswith("held_")}
+    return {name: x if name.startswith("mean_") else x[..., near] for name, x in kept.items()}
 
 
 def _watched(point: Point, columns: Arrays) -> Arrays:
@@ -189,4 +206,4 @@ def _watched(point: Point, columns: Arrays) -> Arrays:
 
 
 def _binned(series: np.ndarray, size: int) -> np.ndarray:
-    return series[: len(series) - len(series) % size].reshape(-1, size).sum(axis=1) / size
+    return series.reshape(-1, size).sum(axis=1) / size

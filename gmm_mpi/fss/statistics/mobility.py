@@ -57,9 +57,8 @@ def _keeps_to_one_well(samples: Samples) -> bool:
     )
     untried = ~np.where(mz > 0, minus, plus)
     stuck = (abs(mz) > ORDERED) & (abs_mz - abs(mz) < 1e-12) & untried
-    if all(term.kind == "constant" for term in point.model.linear):
+    if (h := point.model.uniform_h) is not None:
         # The mirror image of a field has the weight exp(−2hΣφ).
-        h = sum(term.strength for term in point.model.linear)
         gap = 2 * h * point.sites * _by_realization(samples, "m")
         stuck &= gap < math.log(samples.counts.sum()) / 2
     return bool(stuck.any())

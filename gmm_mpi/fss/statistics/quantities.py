@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from gmm_mpi.fss.statistics.averages import binder
 from gmm_mpi.fss.statistics.loading import at_simulated_v
 from gmm_mpi.spec import Point
-from gmm_mpi.store.features import periodic_axes
+from gmm_mpi.store.features import Columns, periodic_axes
 from gmm_mpi.store.parts import Arrays
+
+
+def binder(second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
+    return 1 - fourth / (3 * second**2)
 
 
 def correlation_length(point: Point, zero: np.ndarray, lowest: np.ndarray) -> np.ndarray:
@@ -16,14 +19,24 @@ def correlation_length(point: Point, zero: np.ndarray, lowest: np.ndarray) -> np
         return np.sqrt(zero / lowest - 1) / (2 * np.sin(np.pi / extent))
 
 
-def susceptibility(point: Point, moments: Arrays) -> np.ndarray:
+def susceptibility(point: Point, moments: Columns) -> np.ndarray:
     return point.sites * (moments["m2"] - moments["abs_m_squared"])
 
 
-def responses(point: Point, moments: Arrays, m: str = "m") -> tuple[np.ndarray, np.ndarray]:
+def responses(point: Point, moments: Columns, m: str = "m") -> tuple[np.ndarray, np.ndarray]:
     """With a field h, the connected and the disconnected χ: of φ, or of z if `m` is "mz"."""
     disconnected = moments[f"{m}_squared"]
     return point.sites * (moments[f"{m}2"] - disconnected), point.sites * disconnected
+
+
+def energy(point: Point, moments: Columns) -> np.ndarray:
+    """⟨S⟩/N. Scaling S by β is the same as scaling v and h by √β."""
+    return 0.5 + moments["virial"] / 2
+
+
+def specific_heat(point: Point, moments: Columns) -> np.ndarray:
+    """Var(S)/N."""
+    return 0.5 + point.sites * (moments["virial2"] - moments["virial_squared"]) / 4
 
 
 def unweighted_moments(means: Arrays) -> Arrays:
@@ -31,35 +44,48 @@ def unweighted_moments(means: Arrays) -> Arrays:
     return {
         name[len("grid_") :]: at_simulated_v(x) if name.startswith("grid_") else x
         for name, x in means.items()
+        if not name.startswith("held_")
     }
 
 
 def of_point(point: Point, means: Arrays) -> Arrays:
     """The standard observables at the simulated v."""
-    x = unweighted_moments(means)
-    found = {name: x[name] for name in ("m", "abs_m", "m2", "m4", "phi2")}
+    x, model = unweighted_moments(means), point.model
+    found = {name: x[name] for name in ("m", "abs_m", "m2", "m4", "phi2", "mz", "abs_mz")}
     found |= {"chi": susceptibility(point, x), "binder": binder(x["m2"], x["m4"])}
-    if "m_k2" in x:
-        found["xi"] = correlation_length(point, x["m2"], x["m_k2"])
     found |= {f"mz{n}": x[f"mz{n}"] + x.get(f"excess{n}", 0) for n in (2, 4)}
+    found |= {f"{name}_z": ratio for name, ratio in ratios(point, x).items()}
     found["flip_rate"] = x["z_flips"]
-    if point.model.is_random:
+    if "virial" in x:
+        found |= {"energy": energy(point, x), "specific_heat": specific_heat(point, x)}
+    if model.is_random:
         found["binder_mean"] = x["binder"]
-    if not point.model.is_symmetric:
-        connected, disconnected = responses(point, x)
-        found |= {"chi_connected": connected, "chi_disconnected": disconnected}
-        if "m_k2" in x:
-            both, lowest = point.sites * x["m_k2"], point.sites * x["m_k_squared"]
-            found["xi_connected"] = correlation_length(point, connected, both - lowest)
-            found["xi_disconnected"] = correlation_length(point, disconnected, lowest)
-    return found
+    if not model.is_symmetric:
+        found["chi_connected"], found["chi_disconnected"] = responses(point, x)
+    return found | lengths(point, x) if "m_k2" in x else found
 
 
-def ratios(point: Point, moments: Arrays) -> Arrays:
+@np.errstate(divide="ignore", invalid="ignore")
+def lengths(point: Point, x: Columns) -> Arrays:
+    """ξ, and the renormalised mass and coupling."""
+    xi = correlation_length(point, x["m2"], x["m_k2"])
+    if point.model.is_symmetric:
+        g_r = 3 * binder(x["m2"], x["m4"]) * point.sites / xi**point.model.dim
+        return {"xi": xi, "m_r": 1 / xi, "g_r": g_r}
+    connected = correlation_length(point, x["m2"] - x["m_squared"], x["m_k2"] - x["m_k_squared"])
+    return {
+        "xi": connected if point.model.has_mean_field else xi,  # or ⟨M⟩² would pass for a length
+        "m_r": 1 / connected,
+        "xi_connected": connected,
+        "xi_disconnected": correlation_length(point, x["m_squared"], x["m_k_squared"]),
+    }
+
+
+def ratios(point: Point, moments: Columns) -> Arrays:
     """ξ/L and U of z. They tend to those of φ, and lack its Gaussian background."""
     with np.errstate(invalid="ignore", divide="ignore"):
         found = {"binder": binder(moments["mz2"], moments["mz4"])}
-    if "mz_k2" not in moments:
+    if "mz_k2" not in moments or point.model.mean_h:
         return found
     xi = correlation_length(point, moments["mz2"], moments["mz_k2"])
     return {"xi_over_L": xi / point.shape[periodic_axes(point)[0]]} | found

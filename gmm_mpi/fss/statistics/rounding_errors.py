@@ -11,7 +11,8 @@ from gmm_mpi.store.features import EXTRA
 from gmm_mpi.store.parts import Arrays
 
 # How each goes with the scale of φ, where that is not as its square.
-POWERS = {"m": 1, "abs_m": 1, "m4": 4, "binder": 0, "binder_mean": 0, "mz2": 0, "mz4": 0}
+UNSCALED = ("binder", "binder_mean", "binder_z", "xi_over_L_z", "mz", "abs_mz", "mz2", "mz4")
+POWERS = {"m": 1, "abs_m": 1, "m4": 4} | dict.fromkeys(UNSCALED, 0)
 SUMMING = 2.0**-50  # relative, of a mean in float64; χ is a difference of two
 
 
@@ -34,8 +35,8 @@ def _noisier(means: Arrays, variance: float) -> Arrays:
     return means | added | {name: means[name] + variance for name in {"mean_m_k2"} & set(means)}
 
 
-def rounding_errors(averages: PointAverages) -> Arrays:
-    """By the names of `quantities.of_point`, and by the columns of the extra measurements."""
+def rounding_errors(averages: PointAverages, extras: Arrays) -> Arrays:
+    """By the names of `quantities.of_point`, and with a prefix by those of `extras`."""
     point, bounds = averages.point, rounding(averages.point)
     means = {name: x[:1] for name, x in averages.means.items()}
     variance = bounds.noise / least_mass(point.model) / point.sites
@@ -53,10 +54,13 @@ def rounding_errors(averages: PointAverages) -> Arrays:
     }
     errors["m"] += m_error
     errors["phi2"] += variance * point.sites
+    if "energy" in values:  # the specific heat is what terms of the energy's size leave
+        errors["energy"] += bounds.action
+        errors["specific_heat"] += errors["energy"] + SUMMING * point.sites * values["energy"] ** 2
     # The extras are not reweighted, and are taken to respond as M² does.
     response = errors["m2"] / at_simulated_v(means["grid_m2"])[0]
-    errors |= {n: response * abs(x[0]) for n, x in means.items() if n.startswith(f"mean_{EXTRA}")}
+    errors |= {f"{EXTRA}{n}": response * abs(x[0]) for n, x in extras.items()}
     for name, sites in {"action": point.sites, "action_density": 1}.items():
-        if (column := f"mean_{EXTRA}{name}") in means:
-            errors[column] = 2 * scale * abs(means[column][0]) + bounds.action * sites
+        if name in extras:
+            errors[f"{EXTRA}{name}"] = 2 * scale * abs(extras[name][0]) + bounds.action * sites
     return errors

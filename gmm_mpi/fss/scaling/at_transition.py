@@ -1,0 +1,66 @@
+"""The specific heat and the distribution of M of each size, at the transition."""
+
+import numpy as np
+
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.results import Distribution, Estimate, ModelResult
+from gmm_mpi.fss.scaling import fits, universality
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.ensembles import Ensemble
+
+NARROWEST_BIN = 0.05  # of M/√⟨M²⟩; narrower ones are merged
+
+
+def specific_heats(result: ModelResult) -> None:
+    """At v_c. In clean 2D they are fitted as A ln L + B + corrections, which begin with 1/L."""
+    v_c, model = result.estimates["v_c"], result.model
+    sizes = [x for x in result.sizes if x.covers(v_c.value) and "virial" in x.names]
+    if v_c.resamples is None or len(sizes) < 2:
+        return
+
+    def heats(offset: float | np.ndarray) -> np.ndarray:
+        found = [quantities.specific_heat(x.point, x.moments(v_c.value, offset)) for x in sizes]
+        return np.transpose(found)[..., None]
+
+    lengths, values = np.array([x.length for x in sizes]), heats(v_c.resamples - v_c.value)
+    result.heats = dict(zip(lengths.tolist(), values[..., 0].T, strict=True))
+    if model.dim != 2 or model.is_random or len(sizes) < 3:
+        return
+    design, omegas = fits.power_law_design(lengths, 1, 1), (1.0, universality.LATTICE_OMEGA)
+    scale, covariance = universality.correction_scale(model.sigma2), fits.covariance_of(heats(0.0))
+    law, moved = (
+        fits.average_fits(fits.FitData(lengths, ("",), y, design, covariance), omegas, scale)
+        for y in (values, heats(v_c.systematic))
+    )
+    resamples, systematic = law.parameter(0)
+    if not law.failure:
+        systematic = float(np.hypot(systematic, moved.parameter(0)[0][0] - resamples[0]))
+        result.laws["specific_heat_log"] = law
+        result.estimates["specific_heat_log"] = Estimate(resamples, systematic)
+
+
+def distributions(result: ModelResult) -> None:
+    """At v_c where a size reaches it, and else at the coupling that `showcase` picks."""
+    v_c = result.critical.value
+    for p in result.showcase(result.points):
+        if p.source and ("grid_histogram" in p.means or not p.source[0].block):
+            v = v_c if abs(v_c - p.point.v) < p.reach() else p.point.v
+            ensemble = Ensemble(p)
+            edges, shares = ensemble.distribution(v)
+            edges = edges / np.sqrt(ensemble.moments(v)["m2"][0])
+            kept = _coarsened(edges, np.flatnonzero(shares[0]))
+            density = np.add.reduceat(shares[:, : kept[-1]], kept[:-1], axis=1) / np.diff(
+                edges[kept]
+            )
+            errors = jackknife.error(density)
+            result.distributions.append(
+                Distribution(p.point.shape, v, edges[kept], density[0], errors)
+            )
+
+
+def _coarsened(edges: np.ndarray, filled: np.ndarray) -> list[int]:
+    """The numbers of the edges that stay."""
+    kept = [filled[0]]
+    for i in range(filled[0] + 1, filled[-1] + 1):
+        kept += [i] * bool(edges[i] - edges[kept[-1]] >= NARROWEST_BIN)
+    return [*kept, filled[-1] + 1]

@@ -1,0 +1,67 @@
+"""What follows from the extra measurements: structure factors, effective masses and densities."""
+
+import numpy as np
+
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.statistics.loading import at_simulated_v
+from gmm_mpi.measurements import shells
+from gmm_mpi.model.action import SEAM
+from gmm_mpi.sampling.walls import shell_geometry
+from gmm_mpi.spec import Point
+from gmm_mpi.store.blocksums import bin_edges
+from gmm_mpi.store.features import EXTRA
+from gmm_mpi.store.parts import Arrays
+
+CLEAR = 5  # errors above zero, for a correlator to give a mass
+
+
+def momenta(point: Point, axis: int) -> np.ndarray:
+    """Up to π. Those of an antiperiodic axis lie half-way between the periodic ones."""
+    extent, is_twisted = point.shape[axis], point.model.boundary[axis] == "antiperiodic"
+    return np.pi / extent * np.arange(is_twisted, extent + 1, 2)
+
+
+def structure_factor(point: Point, axis: int, correlator: np.ndarray) -> np.ndarray:
+    """⟨|Σφ exp(ikx)|²⟩/N at the `momenta` of an axis that is not open."""
+    extent, seam = point.shape[axis], SEAM[point.model.boundary[axis]]
+    around = np.hstack([correlator, seam * correlator[:, -2:0:-1]])
+    return point.sites / extent * np.fft.rfft(around, 2 * extent).real[:, seam < 0 :: 2]
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def effective_mass(correlator: np.ndarray) -> np.ndarray:
+    """cosh m = (C(r − 1) + C(r + 1)) / 2C(r), from r = 1 on. NaN where C is lost in the noise."""
+    middle = correlator[:, 1:-1]
+    mass = np.arccosh((correlator[:, :-2] + correlator[:, 2:]) / (2 * middle))
+    return np.where(middle[0] > CLEAR * jackknife.error(middle), mass, np.nan)
+
+
+def measured(means: Arrays) -> Arrays:
+    """The means of what `measure` asked for, and of users' observables."""
+    prefix = f"mean_{EXTRA}"
+    return {name[len(prefix) :]: x for name, x in means.items() if name.startswith(prefix)}
+
+
+def derived(point: Point, means: Arrays) -> Arrays:
+    """With h they rest on the connected correlators."""
+    found, extras = {}, measured(means)
+    suffix = "" if point.model.is_symmetric else "_connected"
+    for axis, kind in enumerate(point.model.boundary if "correlator" in point.measure else ()):
+        if kind != "open" and (pairs := extras.get(f"correlator_{axis}{suffix}")) is not None:
+            found[f"structure_factor_{axis}"] = structure_factor(point, axis, pairs)
+            found[f"effective_mass_{axis}"] = effective_mass(pairs)
+    if "grid_histogram" in means:
+        found["m_distribution"] = at_simulated_v(means["grid_histogram"]) / np.diff(
+            bin_edges(point)
+        )
+    return found
+
+
+def abscissae(point: Point) -> Arrays:
+    """Where the entries of those arrays lie that are not simply numbered."""
+    found = {"m_edges": bin_edges(point)} if "distribution" in point.measure else {}
+    for axis, kind in enumerate(point.model.boundary if "correlator" in point.measure else ()):
+        found |= {} if kind == "open" else {f"momentum_{axis}": momenta(point, axis)}
+    for region in shells(point) if "radial" in point.measure else ():
+        found[f"{region.name}_radius"] = shell_geometry(point, region)[1]
+    return found

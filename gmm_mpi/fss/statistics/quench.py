@@ -1,0 +1,69 @@
+"""Averages over chains against time, for chains that are measured from their first step on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.loading import at_simulated_v, pieces, realization_of
+from gmm_mpi.model.rounding import FIRST_ORDER, rounding
+from gmm_mpi.spec import Point
+from gmm_mpi.store import StoredChain, blocksums
+from gmm_mpi.store.parts import Arrays, concatenated
+
+TIMES_PER_DECADE = 20
+MOMENTS = ("m", "abs_m", "m2", "m4", "phi2", "z_links", "m_k2")
+
+
+class Quench(NamedTuple):
+    start: str  # "cold" or "hot"
+    time: np.ndarray  # in steps; of a block, its middle
+    means: Arrays  # resamples, by time
+
+
+def start_of(chains: list[StoredChain]) -> str:
+    """Empty unless they make a quench: no thermalisation, and all from one kind of start."""
+    starts = {chain.spec.start for chain in chains}
+    is_inexact = rounding(chains[0].spec.point).worst > FIRST_ORDER
+    if any(chain.thermalization for chain in chains) or len(starts) > 1 or is_inexact:
+        return ""
+    return "hot" if starts == {"hot"} else "cold"
+
+
+def quench(chains: list[StoredChain]) -> Quench | None:
+    """Of chains with data. The jackknife leaves out chains, or else any realizations."""
+    if not (start := start_of(chains)):
+        return None
+    point, block = chains[0].spec.point, chains[0].block or 1
+    length = sorted(chain.rows for chain in chains)[len(chains) // 2]
+    chains = [chain for chain in chains if chain.rows >= length]  # of an unfinished run
+    if len(chains) < 2:
+        return None
+    count = 1 + int(TIMES_PER_DECADE * np.log10(length))
+    rows = np.unique(np.geomspace(1, length, count).round().astype(int)) - 1
+    sums = concatenated([_history(point, chain, rows) for chain in chains])
+    owners = np.unique(list(map(realization_of, chains)), axis=0, return_inverse=True)[1].ravel()
+    slots = (owners if owners.any() else np.arange(len(chains))) % jackknife.RESAMPLES
+    sums["count"] = np.ones(len(chains))
+    means = jackknife.resample(jackknife.per_count, sums, slots, jackknife.RESAMPLES)
+    means["binder"] = quantities.binder(means["m2"], means.pop("m4"))
+    if (lowest := means.pop("m_k2", None)) is not None:
+        # A cold start or a field leaves a mean, which is no correlation.
+        has_mean = start == "cold" or point.model.has_mean_field
+        zero = means["m2"] - has_mean * means["m"] ** 2
+        means["xi"] = quantities.correlation_length(point, zero, lowest)
+    return Quench(start, point.measure_every * (block * rows + (block + 1) / 2), means)
+
+
+def _history(point: Point, chain: StoredChain, rows: np.ndarray) -> Arrays:
+    """One row, whose entries are the moments at those rows of the chain."""
+    parts = []
+    for piece in pieces(chain):
+        inside = rows[(piece.start <= rows) & (rows < piece.stop)] - piece.start
+        parts.append({name: x[inside] for name, x in piece.load().items()})
+    columns = concatenated(parts)
+    cells = columns if chain.block else blocksums.reduce(point, columns, 1, reweight=False)
+    found = {n: at_simulated_v(cells[f"grid_{n}"]) for n in MOMENTS if f"grid_{n}" in cells}
+    found |= {name: cells[f"mean_{name}"] for name in MOMENTS if f"mean_{name}" in cells}
+    return {name: x[None] for name, x in found.items()}
