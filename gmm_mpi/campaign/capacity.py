@@ -17,7 +17,7 @@ from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import Mark
 from gmm_mpi.study import Sampling
 
-BLOCK_ROW_BYTES = 1200  # more than a raw row
+BLOCK_ROW_BYTES = 1250  # more than a raw row
 RECORD_BYTES = 1000  # of a chain in the indexes, their spares and study.json
 
 

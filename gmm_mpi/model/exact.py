@@ -49,7 +49,7 @@ def moments(
     """Thermal means on a lattice of up to 26 sites; h and r are numbers or arrays of its shape.
 
     With M = Σφ/N: m, abs_m, m2, m4, chi and binder. With Σz/N: mz, mz2 and mz4.
-    Per site: phi2, z_phi, z_links and action.
+    Per site: phi2, z_phi, z_links, action (also named energy), and specific_heat = Var(S)/N.
     For each axis a: phi_mode2_a and z_mode2_a, the mean of |Σφ exp(ikx)|² in the lowest mode.
     """
     n = math.prod(shape)
@@ -89,6 +89,7 @@ def moments(
             "z_links": (z @ hopping * z).sum(1) / n,
             "action": 0.5 + v**2 / (2 * sigma2) - log_weight / n,
         }
+        values["action2"] = values["action"] ** 2
         for axis, wave in enumerate(waves):
             values[f"phi_mode2_{axis}"] = abs(mean @ wave) ** 2 + (wave.conj() @ green @ wave).real
             values[f"z_mode2_{axis}"] = abs(z @ wave) ** 2
@@ -101,5 +102,7 @@ def moments(
     norm = totals.pop("norm")
     means = {name: float(total / norm) for name, total in totals.items()}
     means["chi"] = n * (means["m2"] - means["abs_m"] ** 2)
+    means["energy"] = means["action"]  # given z, S is its minimum plus ½χ² of N degrees
+    means["specific_heat"] = 0.5 + n * (means.pop("action2") - means["action"] ** 2)
     means["binder"] = 1 - means["m4"] / (3 * means["m2"] ** 2)
     return means

@@ -9,7 +9,7 @@ from mpi4py import MPI
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain, compile_kernels
-from tests.chain.cases import CLUSTER, RANDOM_R, mazes, spec, varied
+from tests.chain.cases import BOUNDARIES, CLUSTER, RANDOM_R, mazes, spec, varied
 
 SHAPES = [(38,), (4, 4), (14, 22), (70, 150), (6, 10, 14), (4, 2, 6, 6)]
 world = MPI.COMM_WORLD
@@ -42,10 +42,8 @@ def comparisons():
         for grid in grids(shape):
             for case in varied(shape):
                 yield case, grid
-            yield (
-                spec(shape, boundary=("open", "antiperiodic"), r=(line, *RANDOM_R), measure=EXTRAS),
-                grid,
-            )
+            terms = {"h": (Term("defect", 0.3, (1,) * len(shape)),), "r": (line, *RANDOM_R)}
+            yield spec(shape, boundary=BOUNDARIES[::-1], measure=EXTRAS, **terms), grid
     for grid in grids((70, 74)):
         for maze in mazes((70, 74)):
             yield spec((70, 74), (CLUSTER,)), grid, maze

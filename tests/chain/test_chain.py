@@ -143,7 +143,7 @@ def test_two_updates_of_one_kind_draw_different_numbers():
 
 def test_extras():
     plane, point = Term("defect", 0.5, (None, "1/2", None)), Term("defect", 0.1, (1, 2, -1))
-    extras = ("correlator", "profile", "defect", "surface")
+    extras = ("correlator", "profile", "defect", "surface", "radial")
     chain = Chain(
         spec(
             (8, 6, 10),
@@ -160,7 +160,16 @@ def test_extras():
         longer, n = np.concatenate([walls, seam * walls]), len(walls)
         return [walls @ longer[r : r + n] / (n if seam else n - r) for r in range(n // 2 + 1)]
 
+    x, y, w = np.indices(phi.shape)
+    shell = np.rint(
+        np.sqrt((x - 1) ** 2 + np.minimum(abs(y - 2), 6 - abs(y - 2)) ** 2 + (w - 9) ** 2)
+    )
     expected = {
+        "linear_phi": np.float32(0.1) * np.float32(phi[1, 2, -1]),
+        "linear_z": np.float32(0.1) * z[1, 2, -1],
+        "defect0_radial_phi": [phi[shell == r].mean() for r in range(4)],
+        "defect1_radial_phi2": [(phi[:, [3 - r, (3 + r) % 6]] ** 2).mean() for r in range(4)],
+        "defect1_profile": phi[:, 3].mean(axis=1),
         "defect0_phi": phi[1, 2, -1],
         "defect1_z": z[:, 3].sum(),
         "defect1_correlator": correlator(phi[:, 3].mean(axis=1), -1),

@@ -1,15 +1,33 @@
 """Chains held in memory, with the part of StoredChain that the analysis reads."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.signal import lfilter
 
 from gmm_mpi.measurements import standard_names
-from gmm_mpi.model.action import Model
+from gmm_mpi.model import exact
+from gmm_mpi.model.action import Model, Term
 from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.sampling.disorder import linear_field, quadratic_field
 from gmm_mpi.spec import ChainSpec, Point, Update
 from gmm_mpi.store import blocksums
 
 CLEAN = Model(0.2, ("periodic", "periodic"))
+H, R = (Term("gaussian", 0.2),), (Term("box", 1.0),)
+CASES = {
+    "clean": Point(CLEAN, (4, 4), 0.8),
+    "ising limit": Point(replace(CLEAN, sigma2=1e-4), (4, 4), 0.6),
+    "h and r": Point(Model(0.2, ("periodic", "open"), H, R), (4, 4), 0.8),
+    "r in 3D": Point(Model(0.5, ("periodic", "antiperiodic", "open"), (), R), (4, 2, 2), 0.9),
+}
+
+
+def exact_moments(spec, v):
+    point = spec.point
+    box = tuple(slice(0, n) for n in point.shape)
+    h, r = linear_field(spec, box), quadratic_field(spec, box)
+    return exact.moments(point.shape, point.model.sigma2, v, h, r, point.model.boundary)
 
 
 class MemoryChain:

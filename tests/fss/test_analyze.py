@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 
 import gmm_mpi
-from gmm_mpi.fss import jackknife, summarize
+from gmm_mpi.fss import figures, jackknife, summarize
 from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.statistics.export import as_csv
 from gmm_mpi.model import exact
 from gmm_mpi.sampling import disorder
+from tests.fss.studies import assert_covers, run
 
 V_C = 0.8411
 ISING = {
@@ -30,26 +31,8 @@ ISING = {
 SCRIPTS = Path(__file__).parents[2] / "analysis"
 
 
-def run(folder, observables=None, **keys):
-    keys = {
-        "dim": 2,
-        "sigma2": 0.2,
-        "chains": 2,
-        "thermalize": 200,
-        "steps": 5000,
-        "seed": 1,
-    } | keys
-    gmm_mpi.run(gmm_mpi.Study(**keys), folder, quiet=True, observables=observables)
-    return folder
-
-
 def result_of(folder, method="default", **keys):
     return gmm_mpi.analyze(run(folder, **keys), method, write=False).models[0]
-
-
-def assert_covers(estimate, truth, precision):
-    assert not estimate.reason
-    assert abs(estimate.value - truth) < 3 * estimate.error < 3 * precision
 
 
 @pytest.fixture(scope="module")
@@ -89,10 +72,23 @@ def test_the_command_finds_the_ising_class_and_writes_everything(study, gmm):
         "residuals",
         "drift",
         "profiles",
+        "crossings",
+        "energy",
+        "specific_heat_scaling",
+        "distribution",
     }
     assert {path.stem for path in out.glob("*.png")} == drawn | {"mine"}
     assert page.count("<img") == len(drawn)
     assert len(list(csv.DictReader((out / "points.csv").read_text().splitlines()))) == 5
+
+
+def test_the_specific_heat_grows_as_ln_l_and_the_distributions_collapse(tmp_path):
+    result = result_of(tmp_path, sigma2=1e-4, L=[8, 12, 16, 24, 32], v=0.664, steps=30_000)
+    assert_covers(result.estimates["specific_heat_log"], 8 * 0.4406868**2 / np.pi, 0.08)
+    for _, v, edges, density, _ in result.distributions:
+        x, share = (edges[1:] + edges[:-1]) / 2, density * np.diff(edges)
+        assert v == result.estimates["v_c"].value
+        assert [share @ x**n for n in (0, 2, 4)] == pytest.approx([1, 1, 1.168], abs=0.025)
 
 
 def test_analysis_imports_neither_mpi_nor_numba(study):
@@ -168,6 +164,7 @@ def test_two_sizes_give_wide_but_honest_errors(study):
         ({"L": [8, 16, 32], "v": [0.88, 0.9]}, "Run smaller v"),
         ({"L": [8, 16, 32], "v": 2.5, "start": "cold"}, "Run smaller v"),
         ({"L": [16, 32], "v": [0.8, 0.87]}, "lies between v = 0.81"),
+        ({"scan": [{"L": 16, "v": 0.78}, {"L": 32, "v": 0.9}]}, "no v in common"),
         ({"L": [8, 16, 32], "v": 0.84, "steps": 40}, "raise `steps`"),
         ({"dim": 1, "L": [8, 16, 32], "v": [1.0, 1.2]}, "one dimension"),
         ({"L": [8, 16], "v": 0.85, "linear": [{"kind": "box", "strength": 0.02}]}, "random field"),
@@ -225,6 +222,32 @@ def test_a_free_surface_has_the_exponent_one_half(tmp_path):
     keys = {"boundary": ["periodic", "open"], "measure": ["surface"], "steps": 30_000}
     result = result_of(tmp_path, L=[8, 16, 32, 48], v=0.843, **keys)
     assert_covers(result.estimates["surface1_exponent"], 0.5, 0.07)
+
+
+def test_a_pinning_line_has_a_profile_and_a_connected_exponent(tmp_path):
+    """In 2D it is a fixed boundary, whose own exponent is 2."""
+    line = {"kind": "defect", "at": {"x": 0}, "strength": -1.0}
+    keys = {"measure": ["defect", "radial"], "steps": 20_000, "block": 100}
+    result = result_of(tmp_path, L=[8, 12, 16, 24], v=0.838, linear=line, **keys)
+    assert_covers(result.estimates["defect0_profile_exponent"], 1 / 8, 0.06)
+    assert_covers(result.estimates["defect0_exponent"], 2, 0.4)
+    for draw in (figures.radial_profiles, figures.correlators):
+        assert draw(result).axes[0].get_yscale() == "log"
+
+
+def test_each_step_has_its_dynamic_exponent(tmp_path):
+    scans = [{"update": "heatbath", "steps": 300_000, "block": 100}, {"steps": 20_000}]
+    result = result_of(tmp_path, L=[6, 8, 12, 16], v=V_C, scan=scans)
+    assert_covers(result.estimates["z_heatbath"], 2.17, 0.6)
+    assert result.estimates["z_heatbath+cluster"].value < 1
+    assert len(figures.autocorrelation(result).axes[0].get_legend().texts) == 2
+
+
+def test_the_renormalised_coupling_tends_to_its_ising_value(tmp_path):
+    scans = [{"L": n, "v": v} for n, v in {12: 0.52, 16: 0.55, 24: 0.585, 32: 0.603}.items()]
+    result = result_of(tmp_path, sigma2=1e-4, steps=40_000, scan=scans)
+    assert_covers(result.estimates["g_r_star"], 14.697, 1.5)
+    assert figures.renormalized_coupling(result)
 
 
 def test_the_papers_method_by_hand(tmp_path, script):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gmm_mpi.fss.scaling import fits
+from tests.fss.studies import assert_covers
 from tests.trials import calibration
 
 
@@ -39,3 +40,9 @@ def test_they_would_not_without_corrections_to_scaling(monkeypatch):
     monkeypatch.setattr(fits, "average_fits", straight_line)
     monkeypatch.setattr(fits, "FAILED_FIT", 0)
     assert max(covered(30)[1]) < 0.5
+
+
+def test_the_dynamic_exponent_is_the_planted_one_and_needs_points_at_v_c():
+    near, far = (calibration.planted_study(1, offset=x).estimates for x in (0.002, 0.3))
+    assert_covers(near["z_heatbath+cluster"], calibration.PLANTED_Z, 0.03)
+    assert not far["v_c"].reason and "z_heatbath+cluster" not in far

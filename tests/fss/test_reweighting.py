@@ -10,30 +10,20 @@ from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import average
 from gmm_mpi.fss.statistics.export import point_row
 from gmm_mpi.fss.statistics.reweighting import Size
-from gmm_mpi.model import exact
 from gmm_mpi.model.action import Model, Term
-from gmm_mpi.sampling.disorder import linear_field, quadratic_field
 from gmm_mpi.spec import Point
-from tests.fss.memory import CLEAN, MemoryChain, ar1, sampled, with_magnetization
-
-H, R = (Term("gaussian", 0.2),), (Term("box", 1.0),)
-CASES = {
-    "clean": Point(CLEAN, (4, 4), 0.8),
-    "ising limit": Point(replace(CLEAN, sigma2=1e-4), (4, 4), 0.6),
-    "h and r": Point(Model(0.2, ("periodic", "open"), H, R), (4, 4), 0.8),
-    "r in 3D": Point(Model(0.5, ("periodic", "antiperiodic", "open"), (), R), (4, 2, 2), 0.9),
-}
-
-
-def exact_moments(spec, v):
-    point = spec.point
-    box = tuple(slice(0, n) for n in point.shape)
-    h, r = linear_field(spec, box), quadratic_field(spec, box)
-    return exact.moments(point.shape, point.model.sigma2, v, h, r, point.model.boundary)
-
-
-def pull(resamples, truth):
-    return abs(resamples[0] - truth) / jackknife.error(resamples)
+from tests.fss.memory import (
+    CASES,
+    CLEAN,
+    H,
+    MemoryChain,
+    R,
+    ar1,
+    exact_moments,
+    sampled,
+    with_magnetization,
+)
+from tests.fss.studies import pull
 
 
 def worst_pull(size, spec, v):
@@ -69,7 +59,7 @@ def test_cluster_estimators_are_exact_and_quieter_also_in_their_slope(case):
         for name in ("mz2", "mz4"):
             plain = np.transpose([size.moments(v)[name], size.slope(lambda x, n=name: x[n], v)])
             improved = size.quietest(v, plain)
-            assert (pull(improved, [here[name], (above[name] - below[name]) / 2e-4]) < 4).all()
+            assert pull(improved, [here[name], (above[name] - below[name]) / 2e-4]) < 4
             assert jackknife.error(improved)[0] < 0.97 * jackknife.error(plain)[0]
     assert (
         pull(

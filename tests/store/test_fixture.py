@@ -34,7 +34,7 @@ def test_it_resumes_to_what_a_fresh_run_gives(old, tmp_path):
     study = Study.from_file(FIXTURES / "format1.toml", ["steps=1000"])
     for directory in (old, tmp_path / "fresh"):
         run(study, directory)
-    require_same(old, tmp_path / "fresh")
+    require_same(old, tmp_path / "fresh", newer=("grid_virial", "grid_virial2", "mean_z_links"))
 
 
 def test_it_is_analysed(old, gmm):

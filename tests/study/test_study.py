@@ -99,6 +99,10 @@ def test_critical_points_have_no_chains_until_they_are_found():
         ({"update": [{"kind": "hamiltonian", "length": math.pi / 3}, "gibbs"]}, "not ergodic"),
         ({"update": [{"kind": "heatbath", "angle": 1}]}, "update.0: only a hamiltonian"),
         ({"v": {"start": 0.5, "stop": 1}}, "v: missing key 'count'"),
+        ({"sigma2": {"start": 0, "stop": 1, "count": 3}}, "sigma2.start: expected"),
+        ({"v": {"start": 0, "stop": 1, "count": 3, "log": True}}, "v: with log = true"),
+        ({"linear": {"kind": "box", "strength": {"start": 1, "stop": -1, "count": 2}}}, "negative"),
+        ({"measure": "radial"}, "no defect"),
         ({"linear": [{"strength": 1}]}, "linear.0: missing key 'kind'"),
         ({"thermalize": "1_000"}, "thermalize: expected a number"),
         ({"quadratic": {"kind": "box", "strength": [1, 5]}}, "unbounded"),
@@ -167,3 +171,19 @@ def test_a_stored_study_opens_without_its_files(tmp_path):
     restored = Study.from_dict(json.loads(json.dumps(original.to_dict())))
     assert restored == original
     assert restored.tasks() == original.tasks()
+
+
+def test_every_parameter_takes_ranges():
+    def study(sigma2, h, r):
+        terms = [{"kind": "constant", "strength": x} for x in (h, r)]
+        return Study(L=4, v=0.8, sigma2=sigma2, linear=terms[0], quadratic=terms[1], seed=1)
+
+    ranged = study(
+        {"start": 0.1, "stop": 0.3, "count": 3},
+        {"start": -1e-3, "stop": -0.1, "count": 3, "log": True},
+        {"start": -0.3, "stop": 0.6, "count": 4},
+    )
+    assert (
+        ranged.tasks() == study([0.1, 0.2, 0.3], [-1e-3, -0.01, -0.1], [-0.3, 0, 0.3, 0.6]).tasks()
+    )
+    assert Study.from_dict(ranged.to_dict()) == ranged

@@ -18,6 +18,7 @@ from gmm_mpi.study.settings import Settings
 NAMES = ("v_c", "gamma_over_nu", "beta_over_nu", "one_over_nu", "binder_star")
 MODEL = Model(0.2, ("periodic", "periodic"))
 TRUTH = dict(zip(NAMES, (0.9, 1.6, 0.21, 1.15, 0.55), strict=True))
+PLANTED_Z = 1.4
 
 
 def collect(results):
@@ -43,9 +44,9 @@ def real_study(seed, **changes):
         return gmm_mpi.analyze(folder, write=False).models[0]
 
 
-def planted_point(length, corrections, noise, rng):
+def planted_point(length, corrections, noise, rng, offset):
     """Moments that follow TRUTH. `corrections` are relative, on ξ/L, U, ⟨M²⟩, ⟨|M|⟩ and v − v_c."""
-    point = Point(MODEL, (length, length), TRUTH["v_c"] + 0.02 / length)
+    point = Point(MODEL, (length, length), TRUTH["v_c"] + offset / length)
     v = point.v + blocksums.span(point) * blocksums.NODES
     x = 0.4 * (v - TRUTH["v_c"]) * length ** TRUTH["one_over_nu"] * (1 + corrections[4])
     # As in real data, most of the noise is one slow mode that acts like a shift of v.
@@ -63,18 +64,19 @@ def planted_point(length, corrections, noise, rng):
     moments = {"mz2": m2, "mz4": 3 * (1 - binder) * m2**2, "abs_mz": m, "mz_squared": 0 * m}
     moments |= {"mz_k2": m2 / (1 + (2 * np.sin(np.pi / length) * xi) ** 2)}
     moments |= {"m2": m2, "abs_m_squared": 0 * m, "binder": binder}
-    checks = Diagnostics(slowest=1.0, energy_variance=1 / length**2)
+    tau = length**PLANTED_Z * (1 + corrections[4])
+    checks = Diagnostics(tau=tau, tau_error=0.01 * tau, slowest=1.0, energy_variance=1 / length**2)
     grids = {f"grid_{name}": y for name, y in moments.items()}
     return PointAverages(point, 1, 1, 10**6, checks, grids, jackknife.RESAMPLES)
 
 
-def planted_study(seed, sizes=(16, 32, 64, 128, 256)):
+def planted_study(seed, sizes=(16, 32, 64, 128, 256), offset=0.02):
     """Two corrections, of about 2% and 0.5% at L = 16, whose exponents the analysis is not told."""
     rng = np.random.default_rng(seed)
     omegas = rng.uniform(1.0, 2.5) * np.array([1, rng.uniform(1.2, 2)])
     amplitudes = rng.normal(size=(5, 2)) * (0.02, 0.005)
     points = [
-        planted_point(n, amplitudes @ (16 / n) ** omegas, 5e-4 * (n / 16) ** 0.5, rng)
+        planted_point(n, amplitudes @ (16 / n) ** omegas, 5e-4 * (n / 16) ** 0.5, rng, offset)
         for n in sizes
     ]
     return analyze_points(MODEL, points, "default", Settings())

@@ -12,6 +12,7 @@ from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.figures import canvas
 from gmm_mpi.fss.figures.canvas import styled
 from gmm_mpi.fss.figures.curves import MOST_PANELS
+from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.results import Findings
 from gmm_mpi.fss.statistics import correlations
 from gmm_mpi.fss.statistics.averages import PointAverages
@@ -50,7 +51,7 @@ def _figure(result: Findings, pattern: str, panel: Panel) -> Figure | None:
         labels, common = canvas.point_labels(result, [point for point, _ in curves])
         panel(ax, re.fullmatch(pattern, name), curves, labels)  # type: ignore[arg-type]
         count = f"{len(chosen)} of {len(having)} points" * (len(chosen) < len(having))
-        ax.set_title("; ".join(filter(None, [common, count])), fontsize=9)
+        ax.set_title("; ".join(filter(None, [ax.get_title(), common, count])), fontsize=9)
     canvas.legend(axes[0])
     return figure
 
@@ -76,8 +77,8 @@ def _power_guide(ax: Axes, result: Findings, name: str, factor: int, curves: Cur
         r, y = np.asarray(line.get_data())
         at = np.argmin(abs(r - min(curves[-1][0].shape) / 4) + 1e9 * np.isnan(y))
         power = factor * result.estimates[name].value
-        label = f"$r^{{-{'2' * (factor == 2)}x}}$, {canvas.quoted(result, name)}"
-        canvas.guide(ax, r, y[at] * (r / r[at]) ** -power, label)
+        canvas.guide(ax, r, y[at] * (r / r[at]) ** -power, f"$r^{{-{'2' * (factor == 2)}x}}$")
+        ax.set_title(f"$x$ = {with_error(power / factor, result.estimates[name].error)}")
 
 
 @styled

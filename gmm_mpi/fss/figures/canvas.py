@@ -35,26 +35,30 @@ STYLE: Any = {
 }
 STYLE |= {f"{axis}tick.direction": "in" for axis in "xy"} | {"xtick.top": True, "ytick.right": True}
 STYLE |= {f"{axis}tick.labelsize": 9 for axis in "xy"}
-WIDTH, HEIGHT, LEFT, RIGHT, BOTTOM, TOP = 3.5, 2.7, 0.68, 0.2, 0.46, 0.26  # inches, of a panel
+# A panel's width and height, and its left, right, bottom and top margins, in inches.
+PLOT, PICTURE = (3.5, 2.7, 0.68, 0.2, 0.46, 0.26), (2.3, 2.6, 0.08, 0.08, 0.05, 0.41)
 
 
 def styled(function: T) -> T:
     return mpl.rc_context(STYLE)(function)  # type: ignore[type-var]
 
 
-def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int = 1, columns: int = 2, box: tuple[float, ...] = PLOT
+) -> tuple[Figure, list[Axes]]:
     """One panel fills a journal's column, and two its page. The margins do without the layout
     engine, which is slow, and is there for figures that users change."""
+    width, height, left, right, bottom, top = box
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(WIDTH * columns, HEIGHT * rows))
+    figure = Figure(figsize=(width * columns, height * rows))
     figure.subplots_adjust(
-        left=LEFT / WIDTH / columns,
-        right=1 - RIGHT / WIDTH / columns,
-        bottom=BOTTOM / HEIGHT / rows,
-        top=1 - TOP / HEIGHT / rows,
-        wspace=(LEFT + RIGHT) / (WIDTH - LEFT - RIGHT),
-        hspace=(BOTTOM + TOP) / (HEIGHT - BOTTOM - TOP),
+        left=left / width / columns,
+        right=1 - right / width / columns,
+        bottom=bottom / height / rows,
+        top=1 - top / height / rows,
+        wspace=(left + right) / (width - left - right),
+        hspace=(bottom + top) / (height - bottom - top),
     )
     figure.set_layout_engine("constrained")
     grid = figure.add_gridspec(rows, columns)
@@ -106,6 +110,18 @@ def length_axis(ax: Axes, lengths: Iterable[float], label: str = "$L$") -> None:
         ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
         ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel(label)
+
+
+def parameter_axis(ax: Axes, values: np.ndarray) -> None:
+    """Logarithmic if they are spread that way, but for a stretch around zero if they reach it."""
+    sizes = np.unique(abs(values[values != 0]))
+    if len(sizes) < 2 or sizes[-1] < max(4 * np.median(sizes), 20 * sizes[0]):
+        return
+    if values.min() > 0:
+        log_axis(ax, "x")
+    else:
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(sizes[0])), linscale=0.5)
+        ax.set_xlim(1.5 * values.min() - 0.03 * sizes[0], 1.5 * values.max() + 0.03 * sizes[0])
 
 
 def log_axis(ax: Axes, which: str = "y") -> None:

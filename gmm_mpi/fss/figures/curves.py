@@ -76,7 +76,7 @@ def between(result: Findings, name: str, length: int, window: Window = None) -> 
             low, high = np.clip((low, high), *window) if window else (low, high)
             yield from [np.linspace(low, high, max(7, 60 // len(intervals)))] * bool(low < high)
 
-    key = PAPERS_FITS.get(name, name) if result.axis == COUPLING else name
+    key = PAPERS_FITS.get(name, name)
     for curve in result.curves.get("crossing" if window and key == "slope" else key, []):
         if curve.length == length:
             yield from (_series(grid, curve.at(grid)) for grid in grids(curve.intervals))
@@ -98,8 +98,9 @@ def _draw(
     fitted = {size.point.shape for size in result.sizes}
     # Lines guide the eye where nothing is known between the points.
     look = {"ls": "none" if result.axis == COUPLING or window else ":"}
-    for i, (shape, data) in enumerate(simulated(result, name).items()):
-        length, label = min(shape), canvas.size_text(shape)
+    shapes = list(dict.fromkeys(p.point.shape for p in result.points))
+    for shape, data in simulated(result, name).items():
+        i, length, label = shapes.index(shape), min(shape), canvas.size_text(shape)
         shown = (window[0] <= data.v) & (data.v <= window[1]) if window else np.isfinite(data.v)
         x, factor = rescale(length, data.v[shown])
         y, error = factor * data.values[shown], factor * data.errors[shown]
@@ -142,15 +143,14 @@ def _against(result: Findings, *names: str, close_up: bool = False) -> Figure | 
         return None
     window = _close_up(result) if close_up else None
     figure, axes = canvas.panels(len(shown) + bool(window))
-    places = [result.axis.of(p.point) for p in result.points]
+    places = np.array([result.axis.of(p.point) for p in result.points])
     for ax, name in zip(axes, shown, strict=False):
         _draw(ax, result, name)
         _mark_critical_point(ax, result)
         low, high = ax.dataLim.intervaly
         if name in ("chi", "connected", "xi", "xi_over_L") and 0 < 10 * low < high:
             canvas.log_axis(ax)
-        if result.axis != COUPLING and 0 < 20 * min(places) < max(places):
-            canvas.log_axis(ax, "x")
+        canvas.parameter_axis(ax, places)
     canvas.legend(axes[0], "$L$")
     if window:
         _draw(axes[1], result, shown[0], window)
@@ -160,7 +160,7 @@ def _against(result: Findings, *names: str, close_up: bool = False) -> Figure | 
 
 
 def _binder_name(result: Findings) -> str:
-    return "binder_phi" if result.method == "paper" and result.axis == COUPLING else "binder"
+    return "binder_phi" if result.method == "paper" else "binder"
 
 
 def _has_uniform_field(result: Findings) -> bool:
@@ -183,9 +183,7 @@ def correlation_length(result: Findings) -> Figure | None:
     subtracted: with a field h it is a ratio for scaling, and the connected ξ is the length."""
     if _has_uniform_field(result):
         return _against(result, "xi")
-    if result.method == "paper" and result.axis == COUPLING:
-        return None
-    return _against(result, "xi_over_L", close_up=True)
+    return None if result.method == "paper" else _against(result, "xi_over_L", close_up=True)
 
 
 @styled

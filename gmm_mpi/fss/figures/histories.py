@@ -92,12 +92,7 @@ def snapshots(result: Findings) -> Figure | None:
         )
         for number in np.unique(np.geomspace(count, 1, each).round().astype(int)):
             pictures.append((point, chain.snapshot(number - 1, box)))
-    figure, axes = canvas.panels(len(pictures), 3)
-    figure.set_size_inches(figure.get_size_inches() * (0.67, 0.95))
-    figure.subplots_adjust(
-        left=0.02, right=0.98, bottom=0.03, top=1 - 0.45 / figure.get_figheight()
-    )
-    figure.subplots_adjust(wspace=0.05, hspace=0.25)
+    figure, axes = canvas.panels(len(pictures), 3, canvas.PICTURE)
     for ax, (point, (step, phi, _)) in zip(axes, pictures, strict=True):
         plane, limit = phi.reshape(len(phi), -1).T, float(abs(phi).max())
         ax.imshow(plane, "RdBu_r", interpolation="none", vmin=-limit, vmax=limit, origin="lower")

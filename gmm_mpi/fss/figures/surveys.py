@@ -90,12 +90,10 @@ def estimates(scan: Scan) -> Figure | None:
         return None
     figure, axes = canvas.panels(len(compared))
     x = np.array([scan.axis.value_in(member.model) for member in scan.members])
-    sizes = abs(x[x != 0])
     for ax, (name, found) in zip(axes, compared.items(), strict=True):
         values, errors = np.transpose([(y.value, y.error) for y in found])
         canvas.points(ax, x, values, errors, 0, ls=":")
-        if sizes.max() > 30 * sizes.min():
-            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(sizes.min())))
+        canvas.parameter_axis(ax, x)
         ax.set(xlabel=scan.axis.label, ylabel=canvas.tex(name))
     return figure
 

@@ -73,7 +73,8 @@ def comparison(result: Findings) -> list[list[str]]:
     rows = [[result.axis.text, *map(symbol, compared)]]
     for member, *found in zip(result.members, *compared.values(), strict=True):
         value = f"{result.axis.value_in(member.model):g}"
-        rows.append([value, *(with_error(x.value, x.error) for x in found)])
+        if any(not x.reason for x in found):
+            rows.append([value, *(with_error(x.value, x.error) for x in found)])
     return rows
 
 

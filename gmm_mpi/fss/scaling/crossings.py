@@ -22,6 +22,14 @@ class Curve:
     intervals: list[Interval]
     at: Callable[[np.ndarray], np.ndarray]  # with the grid as the last axis
 
+    def nearest(self, target: float, near: float) -> float:
+        """Where it comes closest to a value, within the interval around `near`."""
+        low, high = next(ends for ends in self.intervals if ends[0] <= near <= ends[1])
+        ends = np.nan_to_num(self.at(np.array([low, high]))[0]) - target
+        if ends.prod() >= 0:
+            return (low, high)[np.argmin(abs(ends))]
+        return root(lambda v: np.sign(ends[1]) * (np.nan_to_num(self.at(v)[0]) - target), low, high)
+
 
 @dataclass(frozen=True)
 class Crossing:

@@ -22,6 +22,8 @@ from gmm_mpi.store.features import Columns
 from gmm_mpi.store.parts import Arrays
 from gmm_mpi.study.settings import Settings
 
+Stars = dict[str, float] | None  # trial values of the critical ratios
+MOST_TRIALS = 8
 VAGUEST = 0.2  # the largest relative error of v_c that still says anything
 CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
 # For the prior on corrections. U varies far less than ξ/L does, and |M| is like a root of χ.
@@ -61,7 +63,7 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         largest = [(p.point.v, p.means["grid_binder"][0].mean()) for p in sizes[-1].points]
         return result.withhold(why_none(result.crossings, largest))
 
-    law, v = settled(sizes, found[-1][1], lambda used, v: average(_ratios_at(used, ratios, v)))
+    law, v = settled(sizes, found[-1][1], lambda *trial: average(_ratios_at(ratios, *trial)))
     if law is None:
         return result.withhold(
             f"the crossings drift towards v = {v:.6g}, beyond the reach of the samples: "
@@ -90,14 +92,25 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     return None
 
 
-def settled(sizes: list, v: float, fit: Callable[[list, float], Law]) -> tuple[Law | None, float]:
-    """A fit is linear about a trial value, which then moves to its result. There is none if that
-    leaves the range that its sizes cover."""
-    for _ in range(3):
+def settled(
+    sizes: list, v: float, fit: Callable[[list, float, Stars], Law]
+) -> tuple[Law | None, float]:
+    """The fit is linear about a trial, which then moves to its result. There is none if that
+    leaves the range that its sizes cover.
+
+    Most noise shifts a size's curves as a whole. At one v they are then at different stages, and
+    their slopes would pull the fit towards the trial. So after a first guess, the tangents are
+    taken where each curve has the trial's critical ratio.
+    """
+    stars = None
+    for _ in range(MOST_TRIALS):
         if len(used := [size for size in sizes if size.covers(v)]) < 2:
             return None, v
-        law = fit(used, v)
-        v = float(law.parameter(0)[0][0])
+        law, trial = fit(used, v, stars), v
+        v, *ratios = (float(law.parameter(i)[0][0]) for i in range(law.measured.design.shape[2]))
+        if stars and abs(v - trial) < 0.05 * law.best.errors[0]:
+            break
+        stars = dict(zip(law.measured.channels, ratios, strict=True))
     return law if all(size.covers(v) for size in used) else None, v
 
 
@@ -119,23 +132,23 @@ def _curve(size: Size, name: str) -> Curve:
     return Curve(size.length, size.intervals, lambda v: _ratio(size, name, size.curves(v)))
 
 
-def ratio_data(
-    sizes: list, ratios: tuple[str, ...], values: np.ndarray, slopes: np.ndarray, v: float
-) -> FitData:
+def ratio_data(lengths: list[int], ratios: tuple[str, ...], tangents: list, v: float) -> FitData:
     """R_L(v) = R* − (v_c − v) dR_L/dv + corrections: measured slopes stand in for any ν.
-    The arrays have the axes resample, size and ratio."""
-    lengths, design = np.array([size.length for size in sizes]), fits.shared_design(-slopes[0])
-    units = np.array([UNITS.get(name, 1.0) for name in ratios])
-    return FitData(lengths, ratios, values, design, fits.covariance_of(values), v, units)
+    For each size and ratio, `tangents` has a place, and the resamples and the slope there."""
+    values = np.array([[y + (v - x) * slope for x, y, slope in row] for row in tangents])
+    design = fits.shared_design(-np.array([[slope for *_, slope in row] for row in tangents]))
+    values, units = values.transpose(2, 0, 1), np.array([UNITS.get(name, 1.0) for name in ratios])
+    return FitData(np.array(lengths), ratios, values, design, fits.covariance_of(values), v, units)
 
 
-def _ratios_at(sizes: list[Size], ratios: tuple[str, ...], v: float) -> FitData:
-    def stacked(size: Size, moments: Columns) -> np.ndarray:
-        return np.transpose(list(quantities.ratios(size.point, moments).values()))
+def _ratios_at(ratios: tuple[str, ...], sizes: list[Size], v: float, stars: Stars) -> FitData:
+    def tangent(size: Size, name: str) -> tuple[float, np.ndarray, float]:
+        quantity = partial(_ratio, size, name)
+        x = _curve(size, name).nearest(stars[name], v) if stars else v
+        return x, size.quietest(x, quantity(size.moments(x))), size.slope(quantity, x)[0]
 
-    values = [size.quietest(v, stacked(size, size.moments(v))) for size in sizes]
-    slopes = [size.slope(partial(stacked, size), v) for size in sizes]
-    return ratio_data(sizes, ratios, np.stack(values, axis=1), np.stack(slopes, axis=1), v)
+    tangents = [[tangent(size, name) for name in ratios] for size in sizes]
+    return ratio_data([size.length for size in sizes], ratios, tangents, v)
 
 
 def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Arrays:

@@ -11,6 +11,7 @@ from gmm_mpi.fss.scaling import fits
 from gmm_mpi.fss.scaling.fits import Averager
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
+from gmm_mpi.spec import digest
 
 NEAR = 0.1  # by which ln⟨M²⟩ may differ from its critical value
 RESOLVED = 2  # measurements in τ, if steps go unmeasured
@@ -29,7 +30,7 @@ def estimate(result: ModelResult, average: Averager) -> None:
             length: (slope * np.hypot(p.point.v - v_c.value, v_c.error), p)
             for length, (slope, p) in by_length.items()
             if slope * abs(p.point.v - v_c.value) < NEAR
-            and (p.point.measure_every == 1 or p.diagnostics.tau > RESOLVED)
+            and p.diagnostics.tau > RESOLVED * (p.point.measure_every > 1)
         }
         if len(usable) >= 3:
             _fit(result, f"z_{step}", usable, average)
@@ -68,4 +69,5 @@ def _fit(
 
 
 def _tau(p: PointAverages) -> np.ndarray:
-    return jackknife.drawn(p.diagnostics.tau, p.diagnostics.tau_error, int(p.source[0].id, 16))
+    seed = int(digest([p.point.identity, p.samples]), 16)
+    return jackknife.drawn(p.diagnostics.tau, p.diagnostics.tau_error, seed)

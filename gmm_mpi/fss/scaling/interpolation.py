@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from gmm_mpi.fss.results import Estimate, Scan
 from gmm_mpi.fss.scaling import fits, universality
 from gmm_mpi.fss.scaling.crossings import Crossing, Curve, crossings
-from gmm_mpi.fss.scaling.default import ratio_data, settled
+from gmm_mpi.fss.scaling.default import Stars, ratio_data, settled
 from gmm_mpi.fss.scaling.fits import FitData
 from gmm_mpi.fss.scaling.polynomials import Data, Polynomial
 from gmm_mpi.fss.scaling.selection import why_too_few
@@ -58,7 +58,8 @@ class Interpolated:
     def curve(self, name: str, x: float, lower: int = 0) -> Curve:
         """About x, of the usual degree or else so much `lower`."""
         found = self._polynomial(name, x, min(DEGREE, len(self._places) - 1) - lower)
-        return Curve(self.length, [(found.low, found.high)], lambda x: RESTORE[name](found.on(x)))
+        ends = min(found.low, x), max(found.high, x)
+        return Curve(self.length, [ends], lambda x: RESTORE[name](found.on(x)))
 
 
 def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings) -> None:
@@ -76,7 +77,7 @@ def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings)
     model, start = scan.model, found[-1][1]
     scale = universality.correction_scale(start if scan.axis.field == "sigma2" else model.sigma2)
     omegas = universality.correction_exponents(model, settings.omega)
-    law, x = settled(sizes, start, lambda used, x: fits.average_fits(_at(used, x), omegas, scale))
+    law, x = settled(sizes, start, lambda *trial: fits.average_fits(_at(*trial), omegas, scale))
     if law is None:
         return scan.withhold(
             f"the curves cross near {letter} = {x:.4g}, where fewer than two sizes have three "
@@ -100,19 +101,22 @@ def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings)
     return None
 
 
-def _at(sizes: list[Interpolated], x: float) -> FitData:
-    names = tuple(sizes[0].data)
-    step = 1e-5 * np.ptp(sizes[0].data["binder"].v)
-    grid = x + step * np.arange(-1, 2)
-    usual, cruder = (
-        np.array([[size.curve(name, x, lower).at(grid) for name in names] for size in sizes])
-        for lower in (0, 1)
-    )
-    below, values, above = usual.transpose(3, 2, 0, 1)
-    measured = ratio_data(sizes, names, values, (above - below) / (2 * step), x)
-    doubt = (usual - cruder)[:, :, 0, 1]
-    measured.covariance[:] += doubt[:, :, None] * doubt[:, None] / 2
-    measured.covariance[:] += doubt[:, :, None] ** 2 * np.eye(len(names)) / 2
+def _at(sizes: list[Interpolated], near: float, stars: Stars) -> FitData:
+    names, doubts = tuple(sizes[0].data), []
+
+    def tangent(size: Interpolated, name: str) -> tuple[float, np.ndarray, float]:
+        x = size.curve(name, near).nearest(stars[name], near) if stars else near
+        step = 1e-5 * np.ptp(size.data[name].v)
+        grid = x + step * np.arange(-1, 2)
+        (below, here, above), cruder = (size.curve(name, x, n).at(grid).T for n in (0, 1))
+        doubts.append(here[0] - cruder[1, 0])
+        return x, here, (above[0] - below[0]) / (2 * step)
+
+    tangents = [[tangent(size, name) for name in names] for size in sizes]
+    measured = ratio_data([size.length for size in sizes], names, tangents, near)
+    # The two ratios are taken to share half of that variance.
+    doubt = np.reshape(doubts, (len(sizes), -1, 1))
+    measured.covariance[:] += doubt * doubt.swapaxes(1, 2) * (1 + np.eye(len(names))) / 2
     return measured
 
 

@@ -1,5 +1,7 @@
 """The exponent δ, from M ~ h^(1/δ) at v_c in lattices far larger than the correlation length."""
 
+import math
+
 import numpy as np
 
 from gmm_mpi.fss import jackknife
@@ -17,9 +19,10 @@ CURVATURE = 5  # a generous bound on the next term, over the square of that chan
 VAGUEST = 0.3  # the largest relative error that still says anything
 
 
-def estimate(scan: Scan, points: list[PointAverages], settings: Settings) -> None:
-    """ln M = ln|h|/δ + c + (v − v_c) d ln M/dv + corrections, with the slope measured."""
-    model = scan.model
+def estimate(scan: Scan, points: list[PointAverages], v_c: Estimate, settings: Settings) -> None:
+    """ln M = ln|h|/δ + c + (v − v_c) d ln M/dv + corrections, with the slope measured. Unless the
+    model without h has given `v_c`, that is fitted too, at a cost in precision."""
+    model, v = scan.model, points[0].point.v if points else math.nan
     if model.dim == 1 or model.uniform_h is None or not model.is_homogeneous:
         return scan.withhold(
             "it takes two dimensions or more, a uniform h, and no open axis or defect"
@@ -32,30 +35,44 @@ def estimate(scan: Scan, points: list[PointAverages], settings: Settings) -> Non
         )
     lengths, fields, slopes, moments = map(np.array, zip(*rows, strict=True))
     values = np.log(moments.T)[..., None]
-    design = np.transpose([np.log(fields), np.ones(len(rows)), slopes])[:, None]
-    measured = fits.FitData(lengths, ("",), values, design, fits.covariance_of(values), length="ℓ")
     omegas = universality.correction_exponents(model, settings.omega)
-    law = fits.average_fits(measured, omegas, universality.correction_scale(model.sigma2) / 2)
+    scale, covariance = universality.correction_scale(model.sigma2) / 2, fits.covariance_of(values)
 
-    distance = Estimate(*law.parameter(2))
-    change = abs(distance.value) * slopes.max()
+    def fitted(at: float | np.ndarray, *columns: np.ndarray) -> fits.Law:
+        """M at that v, or at one for each resample."""
+        moved = values + np.multiply.outer(at - v, slopes)[..., None]
+        design = np.transpose([np.log(fields), np.ones(len(rows)), *columns])[:, None]
+        measured = fits.FitData(lengths, ("",), moved, design, covariance, length="ℓ")
+        return fits.average_fits(measured, omegas, scale)
+
+    if v_c.resamples is None:
+        law, shift = fitted(v, -slopes), 0.0
+        v_c = derive(lambda distance: v + distance, Estimate(*law.parameter(2)))
+    else:
+        law, moved = fitted(v_c.resamples), fitted(v_c.value + v_c.systematic)
+        shift = moved.parameter(0)[0][0] - law.parameter(0)[0][0]
+    change = abs(v_c.value - v) * slopes.max()
     # In either phase the slope does not grow as ℓ^(1/ν), and says nothing of v_c.
     growth = np.polyfit(np.log(lengths), np.log(np.maximum(slopes, 1e-30)), 1)[0]
     if change > FURTHEST or growth < 0.5 or law.failure:
         return scan.withhold(
-            f"M(h) at v = {scan.v:g} is no critical isotherm, or the weakest fields feel the "
+            f"M(h) at v = {v:g} is no critical isotherm, or the weakest fields feel the "
             'distance to v_c: find v_c without h, with `v = "critical"`, and run the fields there'
         )
     resamples, systematic = law.parameter(0)
-    systematic = np.hypot(systematic, CURVATURE * change**2 / np.ptp(np.log(fields)))
-    slope = Estimate(resamples, float(systematic))
+    curvature = CURVATURE * change**2 / np.ptp(np.log(fields))
+    slope = Estimate(resamples, math.hypot(systematic, shift, curvature))
     if slope.error > VAGUEST * slope.value:
         return scan.withhold(
             "these fields are too strong, or too close: add weaker ones, at larger L"
         )
+    if small := sum(bool(p.point.model.mean_h) for p in points) - len(rows):
+        scan.notes.append(f"{small} point(s) are left out of δ, since L is too small for their h.")
     scan.laws["one_over_delta"] = law
     scan.estimates |= {"delta": derive(np.reciprocal, slope), "one_over_delta": slope}
-    scan.estimates["v_c"] = derive(lambda x: scan.v - x, distance)
+    if law.measured.design.shape[2] > 2:
+        scan.estimates["v_c"] = v_c
+        scan.notes.append("v_c is fitted along with δ. Sizes at h = 0 would fix it, and sharpen δ.")
     return None
 
 

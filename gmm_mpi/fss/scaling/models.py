@@ -46,9 +46,10 @@ def analyze_points(
         paper.estimate(result, sizes, settings)
     else:
         default.estimate(result, settings)
-    at_transition.specific_heats(result)
-    at_transition.distributions(result)
-    coupling.estimate(result, settings.omega)
+    if method == "default":
+        at_transition.specific_heats(result)
+        at_transition.distributions(result)
+        coupling.estimate(result, settings.omega)
 
     if result.estimates["v_c"].reason:
         for length, (place, _) in result.peaks.items():

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from statistics import median
 
 from gmm_mpi.fss.parameters import Parameter, parameters_of
 from gmm_mpi.fss.results import ModelResult, Scan
@@ -34,13 +35,14 @@ def find_scans(results: list[ModelResult], settings: Settings) -> list[Scan]:
         couplings = [{p.point.v for p in member.points} for member in members]
         counts = Counter(v for own in couplings for v in own)
         shared = {v for v, count in counts.items() if count > max(1, len(members) / 2)}
-        if len(members) <= max(map(len, couplings)) or all(x.is_in_scans for x in members):
+        is_varied = len(members) > median(map(len, couplings)) and members[0].method == "default"
+        if not is_varied or all(member.is_in_scans for member in members):
             shared = set()
         first = len(scans)
         for v in sorted(shared):
             points = [p for member in members for p in member.points if p.point.v == v]
             scans.append(Scan(model, members[0].method, points, parameter, v=v))
-            _analyze(scans[-1], settings)
+            _analyze(scans[-1], members, settings)
         for member, own in zip(members, couplings, strict=True):
             member.is_in_scans |= own <= shared
         if shared:
@@ -50,12 +52,13 @@ def find_scans(results: list[ModelResult], settings: Settings) -> list[Scan]:
     return scans
 
 
-def _analyze(scan: Scan, settings: Settings) -> None:
+def _analyze(scan: Scan, members: list[ModelResult], settings: Settings) -> None:
     scan.points.sort(key=lambda p: (p.point.sites, p.point.shape))
     sizes, axis = by_size(scan, settings), scan.axis
     hindrances = [p.point.model.why_no_transition for p in scan.points if axis.of(p.point)]
     if axis.is_uniform_field:
-        isotherm.estimate(scan, [p for size in sizes for p in size], settings)
+        clean = next((x for x in members if not axis.value_in(x.model)), members[0])
+        isotherm.estimate(scan, [p for size in sizes for p in size], clean.critical, settings)
     elif axis.kind == "defect":
         return  # it does not move the bulk's transition
     elif reason := next(filter(None, hindrances), ""):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.statistics.loading import at_simulated_v
 from gmm_mpi.spec import Point
 from gmm_mpi.store.features import Columns, periodic_axes
@@ -17,6 +18,14 @@ def correlation_length(point: Point, zero: np.ndarray, lowest: np.ndarray) -> np
     extent = point.shape[periodic_axes(point)[0]]
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.sqrt(zero / lowest - 1) / (2 * np.sin(np.pi / extent))
+
+
+def _widened(xi: np.ndarray) -> np.ndarray:
+    """Far below L it is ξ² whose noise is Gaussian. Three errors then reach as low as its do."""
+    if xi.ndim > 1 or len(xi) < 2:
+        return xi
+    three = 3 * jackknife.error(xi) / xi[0]
+    return xi[0] + (xi - xi[0]) * np.fmax(1, (1 - np.sqrt(np.maximum(1 - 2 * three, 0))) / three)
 
 
 def susceptibility(point: Point, moments: Columns) -> np.ndarray:
@@ -68,16 +77,20 @@ def of_point(point: Point, means: Arrays) -> Arrays:
 @np.errstate(divide="ignore", invalid="ignore")
 def lengths(point: Point, x: Columns) -> Arrays:
     """ξ, and the renormalised mass and coupling."""
-    xi = correlation_length(point, x["m2"], x["m_k2"])
+
+    def length(zero: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+        return _widened(correlation_length(point, zero, lowest))
+
+    xi = length(x["m2"], x["m_k2"])
     if point.model.is_symmetric:
         g_r = 3 * binder(x["m2"], x["m4"]) * point.sites / xi**point.model.dim
         return {"xi": xi, "m_r": 1 / xi, "g_r": g_r}
-    connected = correlation_length(point, x["m2"] - x["m_squared"], x["m_k2"] - x["m_k_squared"])
+    connected = length(x["m2"] - x["m_squared"], x["m_k2"] - x["m_k_squared"])
     return {
         "xi": connected if point.model.has_mean_field else xi,  # or ⟨M⟩² would pass for a length
         "m_r": 1 / connected,
         "xi_connected": connected,
-        "xi_disconnected": correlation_length(point, x["m_squared"], x["m_k_squared"]),
+        "xi_disconnected": length(x["m_squared"], x["m_k_squared"]),
     }
 
 
