@@ -70,7 +70,7 @@ def analyze(
     stores = read_stores(paths)
     chosen = read_settings(stores[0].study.get("analysis") or {}, settings or {})
     folder = Path(paths[0], "analysis") if out is None else Path(out)
-    if (write or out) and folder.exists() and not folder.is_dir():
+    if folder.exists() and not folder.is_dir():
         raise BadInput(f"{folder} is a file: name a directory for the results")
     models = analyze_chains((chain for store in stores for chain in store.chains), method, chosen)
     complete = all(store.complete for store in stores)

@@ -17,6 +17,7 @@ on NODES, the spans and `bin_edges`: none may change without a new file format.
 import math
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from gmm_mpi.model.rounding import least_mass
 from gmm_mpi.spec import Point
@@ -27,8 +28,10 @@ from gmm_mpi.store.parts import Arrays, concatenated
 # Chebyshev points, between which a polynomial interpolates. The middle one is the simulated v.
 NODES = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 13))
 NEAR_NODES = NODES[5:8]  # enough for a slope
+# Values on the nodes, times this, are the polynomial's Chebyshev coefficients.
+TO_CHEBYSHEV = np.linalg.inv(chebvander(NODES, len(NODES) - 1)).T
 SLAB_ROWS = 4096  # so many rows, times the nodes, stay in the processor's cache
-WIDEST_REWEIGHTED = 256  # values in a row of a user's observable
+WIDEST_REWEIGHTED = 16  # values in a row of a user's observable
 BINS = 64  # of M, for each sign
 
 

@@ -101,6 +101,7 @@ class StoredChain:
     def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self._entry = store, entry
         self.id, self.target = entry.id, entry.steps
+        self.observables = store.manifest.provenance.observables  # users', by name
         self.block, self.pilot = entry.block, entry.pilot
         self._mark = mark = next(iter(store.catalog.marks(entry.id)), None)
         self.steps = mark.steps if mark else 0

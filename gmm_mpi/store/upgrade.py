@@ -4,11 +4,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from gmm_mpi.spec import Point
-from gmm_mpi.store.blocksums import NODES, span
+from gmm_mpi.store.blocksums import NODES, TO_CHEBYSHEV, span
 from gmm_mpi.store.parts import Arrays
 
-# Values on the nodes, times these, are the Chebyshev coefficients, and the slopes on the nodes.
-TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(NODES, len(NODES) - 1)).T
+# Values on the nodes, times this, are the slopes there.
 SLOPE = chebyshev.chebval(NODES, chebyshev.chebder(TO_CHEBYSHEV.T))
 STEEPEST = 3.0  # standard deviations of ΔS at the grid's end; beyond, the polynomial fails
 

@@ -89,6 +89,8 @@ def test_the_specific_heat_grows_as_ln_l_and_the_distributions_collapse(tmp_path
         x, share = (edges[1:] + edges[:-1]) / 2, density * np.diff(edges)
         assert v == result.estimates["v_c"].value
         assert [share @ x**n for n in (0, 2, 4)] == pytest.approx([1, 1, 1.168], abs=0.025)
+        rising = density[(x > 0.5) & (x < 1)]  # which the steps of Σz must not make ragged
+        assert (np.diff(rising) > 0).all()
 
 
 def test_analysis_imports_neither_mpi_nor_numba(study):

@@ -1,9 +1,14 @@
 """Quick forms of the calibration. The bounds allow for the smaller numbers of studies."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from gmm_mpi.fss.scaling import fits
+from gmm_mpi.fss import figures
+from gmm_mpi.fss.scaling import default, fits, transition
+from gmm_mpi.fss.scaling.models import analyze_points
+from gmm_mpi.study.settings import Settings
 from tests.fss.studies import assert_covers
 from tests.trials import calibration
 
@@ -46,3 +51,30 @@ def test_the_dynamic_exponent_is_the_planted_one_and_needs_points_at_v_c():
     near, far = (calibration.planted_study(1, offset=x).estimates for x in (0.002, 0.3))
     assert_covers(near["z_heatbath+cluster"], calibration.PLANTED_Z, 0.03)
     assert not far["v_c"].reason and "z_heatbath+cluster" not in far
+
+
+def test_with_few_realizations_v_c_forgets_where_its_fit_began(monkeypatch):
+    result = calibration.disordered_study(1)
+    points = [replace(p, source=[]) for p in result.points]  # whose directory is gone
+
+    def v_c(start, is_planted):
+        def settled(sizes, _, fit):
+            return transition.settled(
+                sizes, start, lambda *x: fit(*x[:2], None if is_planted else x[2])
+            )
+
+        monkeypatch.setattr(default, "settled", settled)
+        return analyze_points(result.model, points, "default", Settings()).critical.value
+
+    sound, planted = (abs(v_c(0.82, x) - v_c(0.85, x)) for x in (False, True))
+    assert sound < 0.1 * result.critical.statistical < planted
+
+
+def test_the_predicted_crossings_are_those_of_planted_corrections():
+    result = calibration.planted_study(1)
+    marks, bars, line = figures.crossings(result).axes[0].lines[:3]
+    errors = marks.get_ydata() - bars.get_ydata()[::3]
+    predicted = np.interp(marks.get_xdata(), *np.array(line.get_data())[:, ::-1])
+    off_line, off_v_c = (max(abs(marks.get_ydata() - y) / errors) for y in (predicted, 0.9))
+    assert off_line < 3 < off_v_c
+    assert line.get_ydata()[-1] == pytest.approx(0.9, abs=3 * result.critical.error)

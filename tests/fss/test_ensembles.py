@@ -64,8 +64,13 @@ def test_any_function_of_the_columns_needs_the_raw_series(folder):
             ensemble.mean("phi2", 0.72)
     else:
         assert pull(ensemble.mean(fourth, 0.75), exact.moments((2, 4), 0.2, 0.75)["m4"]) < 4
-        with pytest.raises(gmm_mpi.BadInput, match="one row for each"):
-            ensemble.mean(lambda columns: columns["phi"].mean())
+        for words, function in {
+            "one row for each": lambda columns: columns["phi"].mean(),
+            "real": lambda columns: 1j * columns["phi"],
+            "changes with v": lambda columns: columns["z_flips"],
+        }.items():
+            with pytest.raises(gmm_mpi.BadInput, match=words):
+                ensemble.mean(function, 0.75)
     with pytest.raises(gmm_mpi.BadInput, match="nothing"):
         ensemble.mean("nothing")
 

@@ -168,3 +168,12 @@ def test_a_quench_follows_the_exact_relaxation(block, tmp_path):
     assert pull_of(row, "m_t", expected) < 3.5 < pull_of(row, "m_t", 1.1 * expected)
     assert row["m"] is None and "quench" in row["reason"] and "`steps`" not in row["reason"]
     assert figures.quench(gmm_mpi.analyze(tmp_path, write=False).models[0])
+
+
+@pytest.mark.parametrize("h", [{"kind": "defect", "at": {"x": 0}}, {"kind": "gaussian"}])
+def test_after_a_quench_xi_tends_to_the_connected_length(h, tmp_path):
+    keys = {"thermalize": 0, "start": "hot", "steps": 40, "update": "heatbath", "realizations": 200}
+    chains = 3 if h["kind"] == "gaussian" else 600
+    run(tmp_path, L=4, sigma2=1, v=0, linear=h | {"strength": 1}, chains=chains, **keys)
+    (row,) = summarize(tmp_path)
+    assert abs(row["xi_t"][-1] - 1) < 3 * row["xi_t_err"][-1] < 0.3

@@ -43,7 +43,7 @@ def test_a_constant_r_has_its_exact_crossing(tmp_path):
         ({"sigma2": [0.22, 0.24, 0.26]}, "below σ² = 0.22"),
         ({"sigma2": [0.05, 0.2, 0.6]}, "finer range"),
         ({"sigma2": [0.19, 0.2, 0.21], "L": 8}, "one size"),
-        ({"linear": {"kind": "box", "strength": [0.1, 0.2]}}, "random field"),
+        ({"linear": {"kind": "box", "strength": [0.1, 0.2, 0.3]}}, "random field"),
         ({"linear": {"kind": "constant", "strength": [1e-3, 2e-3]}}, "larger sizes"),
     ],
 )

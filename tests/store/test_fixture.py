@@ -1,4 +1,4 @@
-"""A directory written by release 0.1.0. Never regenerate it: a new format adds another."""
+"""Directories written by earlier releases. Never regenerate them: a new format adds another."""
 
 import json
 import shutil
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gmm_mpi import Study, load, run
+from gmm_mpi import Study, analyze, load, run
+from gmm_mpi.fss import figures
 from tests.comparison import require_same
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -43,3 +44,18 @@ def test_it_is_analysed(old, gmm):
     assert model["sigma2"] == 0.2
     rows = json.loads(gmm("export", old, "--format", "json").stdout)
     assert [(row["shape"], row["samples"]) for row in rows] == [([4, 4], 120), ([8, 8], 100)]
+
+
+def test_a_run_goes_on_with_more_columns_and_keeps_its_figures(tmp_path):
+    old = shutil.copytree(FIXTURES / "format1-defect", tmp_path / "old")
+    study = Study.from_file(FIXTURES / "format1-defect.toml", ["steps=3000"])
+    for directory in (old, tmp_path / "fresh"):
+        run(study, directory, observables={"signs": lambda chain: chain.read()[1].sum()})
+    earlier, fresh = (
+        {n for c in load(x).chains for n in c.columns} for x in (old, tmp_path / "fresh")
+    )
+    assert "linear_phi" in fresh - earlier
+    require_same(old, tmp_path / "fresh", newer=fresh - earlier)
+    result = analyze(old, write=False).models[0]
+    assert figures.correlators(result).axes[0].get_ylabel() == "$C(r)$, not connected"
+    assert len(figures.observables(result).axes[0].lines[0].get_xdata()) == 2

@@ -18,6 +18,7 @@ from gmm_mpi.fss.results import Findings
 from gmm_mpi.spec import Point
 
 T = TypeVar("T")
+MOST_PANELS = MOST_CURVES = 12
 MARKERS = "osD^v<>ph"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
            "#777777", "#332288", "#999933", "#882255", "#44AA99", "#000000")  # fmt: skip
@@ -138,6 +139,15 @@ def log_axis(ax: Axes, which: str = "y") -> None:
 def spread_out(items: Sequence[T], most: int) -> list[T]:
     """At most so many, from the first to the last."""
     return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
+
+
+def share_text(shown: int, whole: int, what: str) -> str:
+    """Empty if nothing is left out."""
+    return f"{shown} of {whole} {what}" if shown < whole else ""
+
+
+def add_title(ax: Axes, *parts: str) -> None:
+    ax.set_title("; ".join(filter(None, [ax.get_title(), *parts])), fontsize=9)
 
 
 def size_text(shape: tuple[int, ...]) -> str:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,35 +10,43 @@ from matplotlib.figure import Figure
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.figures import canvas
-from gmm_mpi.fss.figures.canvas import styled
+from gmm_mpi.fss.figures.canvas import MOST_PANELS, styled
 from gmm_mpi.fss.parameters import COUPLING
 from gmm_mpi.fss.results import Findings, ModelResult
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.spec import Point
-from gmm_mpi.store.features import EXTRA, Columns, own_columns
+from gmm_mpi.store.features import EXTRA, Columns
 
-MOST_PANELS = 12
 Rescale = Callable[[int, np.ndarray], tuple[np.ndarray, float]]  # (L, v) -> x, factor of y
 Window = tuple[float, float] | None
+
+
+class Observable(NamedTuple):
+    label: str
+    function: Callable[[Point, Columns], np.ndarray]  # of the moments
+    needs: str = "m"  # a moment that not every point has
 
 
 def _ratio(name: str) -> Callable[[Point, Columns], np.ndarray]:
     return lambda point, x: quantities.ratios(point, x)[name]
 
 
-# Each has its label, and its function of the moments, which raises KeyError if they lack it.
-OBSERVABLES: dict[str, tuple[str, Callable[[Point, Columns], np.ndarray]]] = {
-    "binder": ("$U_z$", _ratio("binder")),
-    "binder_phi": ("$U_φ$", lambda _, x: quantities.binder(x["m2"], x["m4"])),
-    "xi_over_L": ("$ξ_z/L$", _ratio("xi_over_L")),
-    "xi": ("connected $ξ$", lambda point, x: quantities.lengths(point, x)["xi_connected"]),
-    "chi": ("$χ$", quantities.susceptibility),
-    "m": ("$M$", lambda _, x: x["m"]),
-    "abs_m": ("$|M|$", lambda _, x: x["abs_m"]),
-    "connected": ("connected $χ$", lambda point, x: quantities.responses(point, x)[0]),
-    "disconnected": ("disconnected $χ$", lambda point, x: quantities.responses(point, x)[1]),
-    "energy": ("$⟨S⟩/N$", quantities.energy),
-    "specific_heat": ("$C$", quantities.specific_heat),
+def _response(part: int) -> Callable[[Point, Columns], np.ndarray]:
+    return lambda point, x: quantities.responses(point, x)[part]
+
+
+OBSERVABLES = {
+    "binder": Observable("$U_z$", _ratio("binder")),
+    "binder_phi": Observable("$U_φ$", lambda _, x: quantities.binder(x["m2"], x["m4"])),
+    "xi_over_L": Observable("$ξ_z/L$", _ratio("xi_over_L"), "mz_k2"),
+    "xi": Observable("connected $ξ$", quantities.connected_length, "m_k2"),
+    "chi": Observable("$χ$", quantities.susceptibility),
+    "m": Observable("$M$", lambda _, x: x["m"]),
+    "abs_m": Observable("$|M|$", lambda _, x: x["abs_m"]),
+    "connected": Observable("connected $χ$", _response(0)),
+    "disconnected": Observable("disconnected $χ$", _response(1)),
+    "energy": Observable("$⟨S⟩/N$", quantities.energy, "virial"),
+    "specific_heat": Observable("$C$", quantities.specific_heat, "virial"),
 }
 PAPERS_FITS = {"binder_phi": "slope", "chi": "peak", "abs_m": "magnetization"}
 
@@ -55,13 +62,18 @@ def _series(v: np.ndarray, resamples: np.ndarray) -> Series:
         return Series(v, resamples[0], jackknife.error(resamples))
 
 
+def _observable(name: str, key: str = "") -> Observable:
+    """Ours, or else a user's, which the moments hold under `key` or that name."""
+    own = Observable(name.removeprefix(EXTRA), lambda _, x: x[key or name], key or name)
+    return OBSERVABLES.get(name, own)
+
+
 def simulated(result: Findings, name: str) -> dict[tuple[int, ...], Series]:
     """The estimates at the simulated points, by shape."""
-    function, found = OBSERVABLES.get(name, ("", lambda _, x: x[name]))[1], defaultdict(list)
-    for p in filter(lambda p: p.means, result.points):
-        with suppress(KeyError):
-            row = result.axis.of(p.point), function(p.point, p.moments)
-            found[p.point.shape].append(row)
+    (_, function, needs), found = _observable(name), defaultdict(list)
+    for p in result.points:
+        if needs in p.moments:
+            found[p.point.shape].append((result.axis.of(p.point), function(p.point, p.moments)))
     return {
         shape: _series(np.array([x for x, _ in rows]), np.transpose([y for _, y in rows]))
         for shape, rows in found.items()
@@ -74,18 +86,17 @@ def between(result: Findings, name: str, length: int, window: Window = None) -> 
     def grids(intervals: list[tuple[float, float]]) -> Iterator[np.ndarray]:
         for low, high in intervals:
             low, high = np.clip((low, high), *window) if window else (low, high)
-            yield from [np.linspace(low, high, max(7, 60 // len(intervals)))] * bool(low < high)
+            if low < high:
+                yield np.linspace(low, high, max(7, 60 // len(intervals)))
 
     key = PAPERS_FITS.get(name, name)
     for curve in result.curves.get("crossing" if window and key == "slope" else key, []):
         if curve.length == length:
             yield from (_series(grid, curve.at(grid)) for grid in grids(curve.intervals))
+    _, function, needs = _observable(name, name.removeprefix(EXTRA))
     for size in (x if name in OBSERVABLES else x.own for x in result.sizes if x.length == length):
-        own = name.removeprefix(EXTRA)
-        function = OBSERVABLES.get(name, ("", lambda _, x, own=own: x[own]))[1]
-        with suppress(KeyError):
-            for grid in grids(size.intervals):
-                yield _series(grid, function(size.point, size.curves(grid)))
+        for grid in grids(size.intervals) if needs in size.names else ():
+            yield _series(grid, function(size.point, size.curves(grid)))
 
 
 def _draw(
@@ -115,8 +126,7 @@ def _draw(
             around = np.concatenate([x, x[::-1]])[known], edge[known]
             ax.fill(*around, color=canvas.colour(i), alpha=0.25, lw=0)
     ax.set_xlabel(result.axis.label)
-    label = OBSERVABLES[name][0] if name in OBSERVABLES else name.removeprefix(EXTRA)
-    ax.set_ylabel(label, parse_math=name in OBSERVABLES)
+    ax.set_ylabel(_observable(name).label, parse_math=name in OBSERVABLES)
 
 
 def _mark_critical_point(ax: Axes, result: Findings) -> None:
@@ -220,11 +230,13 @@ def observables(result: Findings) -> Figure | None:
     names = {
         EXTRA + name: None
         for p in result.points
-        for column, x in p.means.items()
-        if x.ndim == 1 and (name := column.removeprefix(f"mean_{EXTRA}")) != column
-        if f"held_{EXTRA}{name}" in p.means or name in own_columns(p.point, p.source[0].columns)
+        if p.means
+        for name in p.source[0].observables
+        if np.ndim(p.moments.get(EXTRA + name, 0)) == 1
     }
-    return _against(result, *list(names)[:MOST_PANELS])
+    if figure := _against(result, *list(names)[:MOST_PANELS]):
+        canvas.add_title(figure.axes[0], canvas.share_text(MOST_PANELS, len(names), "observables"))
+    return figure
 
 
 @styled
@@ -246,6 +258,6 @@ def collapse(result: ModelResult) -> Figure | None:
 
     for ax, name in zip(axes, shown, strict=True):
         _draw(ax, result, name, rescale=rescale(powers[name][0]))
-        ax.set(xlabel="$(v - v_c)$ $L^{1/ν}$", ylabel=OBSERVABLES[name][0] + powers[name][1])
+        ax.set(xlabel="$(v - v_c)$ $L^{1/ν}$", ylabel=OBSERVABLES[name].label + powers[name][1])
     canvas.legend(axes[0], "$L$")
     return figure

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gmm_mpi.fss.figures import canvas
-from gmm_mpi.fss.figures.arrays import MOST_CURVES
-from gmm_mpi.fss.figures.canvas import styled
+from gmm_mpi.fss.figures.canvas import MOST_CURVES, styled
 from gmm_mpi.fss.notation import step_text, with_error
 from gmm_mpi.fss.results import Findings, ModelResult
 from gmm_mpi.fss.statistics.quench import start_of
@@ -49,13 +48,12 @@ def autocorrelation(result: ModelResult) -> Figure | None:
 @styled
 def quench(result: Findings) -> Figure | None:
     """Averages over the chains, against the steps since their start. ξ is connected after a cold
-    start. The last panel is the share of links whose signs differ."""
+    start or with h. The last panel is the share of links whose signs differ."""
     quenched = [p for p in result.points if p.quench]
     if not quenched:
         return None
     shown = canvas.spread_out(quenched, MOST_CURVES)
     labels, common = canvas.point_labels(result, [p.point for p in shown])
-    count = f"{len(shown)} of {len(quenched)} points" * (len(shown) < len(quenched))
     names = {"abs_m": "$|M|$", "m2": "$M^2$", "xi": "$ξ$", "z_links": "broken links"}
     histories = [(p.point, p.quench) for p in shown if p.quench]
     names = {n: x for n, x in names.items() if any(n in own.means for _, own in histories)}
@@ -70,7 +68,7 @@ def quench(result: Findings) -> Figure | None:
         if ax.dataLim.y0 > 0:
             canvas.log_axis(ax)
         ax.set(xlabel="steps", ylabel=ylabel)
-    axes[0].set_title("; ".join(filter(None, [common, count])), fontsize=9)
+    canvas.add_title(axes[0], common, canvas.share_text(len(shown), len(quenched), "points"))
     canvas.legend(axes[0])
     return figure
 

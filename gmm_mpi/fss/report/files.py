@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gmm_mpi.errors import BadInput
 from gmm_mpi.fss import figures
 from gmm_mpi.fss.report import page, tables
 from gmm_mpi.fss.results import Scan
@@ -26,8 +25,6 @@ _inherited: list[Job] = []  # by a forked process, which saves sending it the re
 
 def write(analysis: "Analysis", processes: int) -> None:
     out = analysis.out
-    if out.exists() and not out.is_dir():
-        raise BadInput(f"{out} is a file: name a directory for the results")
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".unfinished-") as name:
         folder, shown = Path(name), analysis.shown()

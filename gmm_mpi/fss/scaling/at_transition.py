@@ -1,12 +1,14 @@
 """The specific heat and the distribution of M of each size, at the transition."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.results import Distribution, Estimate, ModelResult
 from gmm_mpi.fss.scaling import fits, universality
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.ensembles import Ensemble
+from gmm_mpi.spec import Point
 
 NARROWEST_BIN = 0.05  # of M/√⟨M²⟩; narrower ones are merged
 
@@ -47,7 +49,7 @@ def distributions(result: ModelResult) -> None:
             v = v_c if abs(v_c - p.point.v) < p.reach() else p.point.v
             ensemble = Ensemble(p)
             edges, shares = ensemble.distribution(v)
-            edges = edges / np.sqrt(ensemble.moments(v)["m2"][0])
+            edges = _between_values(p.point, v, edges) / np.sqrt(ensemble.moments(v)["m2"][0])
             kept = _coarsened(edges, np.flatnonzero(shares[0]))
             density = np.add.reduceat(shares[:, : kept[-1]], kept[:-1], axis=1) / np.diff(
                 edges[kept]
@@ -58,9 +60,21 @@ def distributions(result: ModelResult) -> None:
             )
 
 
+def _between_values(point: Point, v: float, edges: np.ndarray) -> np.ndarray:
+    """In the clean model M is vΣz/N plus a Gaussian. If that is narrower than the steps of Σz,
+    each edge moves to where a bin's width counts the steps that fall into it."""
+    step, width = 2 * v / point.sites, np.sqrt(point.model.sigma2 / point.sites)
+    if width > step / 2 or point.model.terms or "antiperiodic" in point.model.boundary:
+        return edges
+    nearest, around = np.round(edges / step), np.arange(-3, 4)[:, None]
+    below = ndtr((edges - step * (nearest + around)) / width).sum(axis=0)
+    return step * (nearest + below - len(around) / 2)
+
+
 def _coarsened(edges: np.ndarray, filled: np.ndarray) -> list[int]:
     """The numbers of the edges that stay."""
     kept = [filled[0]]
     for i in range(filled[0] + 1, filled[-1] + 1):
-        kept += [i] * bool(edges[i] - edges[kept[-1]] >= NARROWEST_BIN)
+        if min(edges[i] - edges[kept[-1]], edges[filled[-1] + 1] - edges[i]) >= NARROWEST_BIN:
+            kept.append(i)
     return [*kept, filled[-1] + 1]

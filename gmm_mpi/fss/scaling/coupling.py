@@ -35,7 +35,8 @@ def couplings(result: ModelResult) -> list[Coupling]:
                 and np.isfinite(x["g_r"]).all()
             ):
                 g_r = Size([p]).quietest(p.point.v, x["g_r"])
-                found += [Coupling(size.length, x["xi"], g_r)] * _is_clear(g_r)
+                if _is_clear(g_r):
+                    found.append(Coupling(size.length, x["xi"], g_r))
     return sorted(found, key=lambda x: x.xi[0])
 
 

@@ -1,7 +1,6 @@
 """The default method: v_c from the ratios ξ/L and U, and exponents at fixed values of those."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from gmm_mpi.fss.results import MEASURED, Estimate, ModelResult
 from gmm_mpi.fss.scaling import dynamics, fits, universality
 from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, why_none
 from gmm_mpi.fss.scaling.fits import FitData, Law
+from gmm_mpi.fss.scaling.transition import Stars, Tangent, ratio_data, settled
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
@@ -22,12 +22,9 @@ from gmm_mpi.store.features import Columns
 from gmm_mpi.store.parts import Arrays
 from gmm_mpi.study.settings import Settings
 
-Stars = dict[str, float] | None  # trial values of the critical ratios
-MOST_TRIALS = 8
 VAGUEST = 0.2  # the largest relative error of v_c that still says anything
 CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
-# For the prior on corrections. U varies far less than ξ/L does, and |M| is like a root of χ.
-UNITS = {"binder": 0.2, "beta_over_nu": 0.5}
+UNITS = {"beta_over_nu": 0.5}  # for the prior on corrections: |M| is like a root of χ
 RISING = ("gamma_over_nu", "gamma_bar_over_nu", "one_over_nu")  # the other laws fall with L
 
 
@@ -92,28 +89,6 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     return None
 
 
-def settled(
-    sizes: list, v: float, fit: Callable[[list, float, Stars], Law]
-) -> tuple[Law | None, float]:
-    """The fit is linear about a trial, which then moves to its result. There is none if that
-    leaves the range that its sizes cover.
-
-    Most noise shifts a size's curves as a whole. At one v they are then at different stages, and
-    their slopes would pull the fit towards the trial. So after a first guess, the tangents are
-    taken where each curve has the trial's critical ratio.
-    """
-    stars = None
-    for _ in range(MOST_TRIALS):
-        if len(used := [size for size in sizes if size.covers(v)]) < 2:
-            return None, v
-        law, trial = fit(used, v, stars), v
-        v, *ratios = (float(law.parameter(i)[0][0]) for i in range(law.measured.design.shape[2]))
-        if stars and abs(v - trial) < 0.05 * law.best.errors[0]:
-            break
-        stars = dict(zip(law.measured.channels, ratios, strict=True))
-    return law if all(size.covers(v) for size in used) else None, v
-
-
 def _exponent(name: str, law: Law) -> Estimate:
     found = Estimate(reason=law.failure) if law.failure else Estimate(*law.parameter(0))
     if name.endswith("_exponent") and found.value < 2 * found.error:
@@ -132,23 +107,13 @@ def _curve(size: Size, name: str) -> Curve:
     return Curve(size.length, size.intervals, lambda v: _ratio(size, name, size.curves(v)))
 
 
-def ratio_data(lengths: list[int], ratios: tuple[str, ...], tangents: list, v: float) -> FitData:
-    """R_L(v) = R* − (v_c − v) dR_L/dv + corrections: measured slopes stand in for any ν.
-    For each size and ratio, `tangents` has a place, and the resamples and the slope there."""
-    values = np.array([[y + (v - x) * slope for x, y, slope in row] for row in tangents])
-    design = fits.shared_design(-np.array([[slope for *_, slope in row] for row in tangents]))
-    values, units = values.transpose(2, 0, 1), np.array([UNITS.get(name, 1.0) for name in ratios])
-    return FitData(np.array(lengths), ratios, values, design, fits.covariance_of(values), v, units)
-
-
 def _ratios_at(ratios: tuple[str, ...], sizes: list[Size], v: float, stars: Stars) -> FitData:
-    def tangent(size: Size, name: str) -> tuple[float, np.ndarray, float]:
+    def tangent(size: Size, name: str) -> Tangent:
         quantity = partial(_ratio, size, name)
         x = _curve(size, name).nearest(stars[name], v) if stars else v
-        return x, size.quietest(x, quantity(size.moments(x))), size.slope(quantity, x)[0]
+        return Tangent(x, size.quietest(x, quantity(size.moments(x))), size.slope(quantity, x)[0])
 
-    tangents = [[tangent(size, name) for name in ratios] for size in sizes]
-    return ratio_data([size.length for size in sizes], ratios, tangents, v)
+    return ratio_data({x.length: {name: tangent(x, name) for name in ratios} for x in sizes}, v)
 
 
 def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Arrays:
@@ -217,7 +182,10 @@ def _withhold_the_rest(result: ModelResult, size: Size) -> None:
     wanted = {x.name: (_signal(size.point, x.name), x.name) for x in layers(size.point)}
     wanted |= {f"{x}_profile": (f"{x}_far_z", "radial") for x in universality.pinning(result.model)}
     for name, (moment, extra) in wanted.items():
-        advice = f'run in a new directory, with "{extra.rstrip("0123456789")}" in `measure`'
+        extra = extra.rstrip("0123456789")
+        advice = f'run in a new directory, with "{extra}" in `measure`'
+        if all(extra in p.point.measure for p in size.points):
+            advice = "block sums from before release 0.3.0 lack it: run in a new directory"
         missing = unclear if moment in size.names else Estimate(reason=advice)
         result.estimates.setdefault(f"{name}_exponent", missing)
 

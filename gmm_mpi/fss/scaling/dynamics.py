@@ -23,14 +23,15 @@ def estimate(result: ModelResult, average: Averager) -> None:
     v_c = result.estimates["v_c"]
     nearest: dict[str, dict[int, tuple[float, PointAverages]]] = defaultdict(dict)
     for size in result.sizes:
+        slope = _slope(size, v_c)
         for p in sorted(size.points, key=lambda p: -abs(p.point.v - v_c.value)):
-            nearest[step_text(p.point)][size.length] = _slope(size, v_c), p
+            nearest[step_text(p.point)][size.length] = slope, p
     for step, by_length in nearest.items():
         usable = {
             length: (slope * np.hypot(p.point.v - v_c.value, v_c.error), p)
             for length, (slope, p) in by_length.items()
             if slope * abs(p.point.v - v_c.value) < NEAR
-            and p.diagnostics.tau > RESOLVED * (p.point.measure_every > 1)
+            and (p.point.measure_every == 1 or p.diagnostics.tau > RESOLVED)
         }
         if len(usable) >= 3:
             _fit(result, f"z_{step}", usable, average)
@@ -43,7 +44,7 @@ def estimate(result: ModelResult, average: Averager) -> None:
 def _slope(size: Size, v_c: Estimate) -> float:
     if not size.covers(v_c.value):
         return np.inf
-    return abs(size.slope(lambda x: np.log(x["mz2"]), v_c.value)[0]) + 1e-30
+    return abs(size.slope(lambda x: np.log(x["mz2"]), v_c.value)[0])
 
 
 def _fit(

@@ -8,10 +8,10 @@ from scipy.special import expit, logit
 from gmm_mpi.fss.results import Estimate, Scan
 from gmm_mpi.fss.scaling import fits, universality
 from gmm_mpi.fss.scaling.crossings import Crossing, Curve, crossings
-from gmm_mpi.fss.scaling.default import Stars, ratio_data, settled
 from gmm_mpi.fss.scaling.fits import FitData
 from gmm_mpi.fss.scaling.polynomials import Data, Polynomial
 from gmm_mpi.fss.scaling.selection import why_too_few
+from gmm_mpi.fss.scaling.transition import Stars, Tangent, ratio_data, settled
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.study.settings import Settings
@@ -104,16 +104,15 @@ def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings)
 def _at(sizes: list[Interpolated], near: float, stars: Stars) -> FitData:
     names, doubts = tuple(sizes[0].data), []
 
-    def tangent(size: Interpolated, name: str) -> tuple[float, np.ndarray, float]:
+    def tangent(size: Interpolated, name: str) -> Tangent:
         x = size.curve(name, near).nearest(stars[name], near) if stars else near
         step = 1e-5 * np.ptp(size.data[name].v)
         grid = x + step * np.arange(-1, 2)
         (below, here, above), cruder = (size.curve(name, x, n).at(grid).T for n in (0, 1))
         doubts.append(here[0] - cruder[1, 0])
-        return x, here, (above[0] - below[0]) / (2 * step)
+        return Tangent(x, here, (above[0] - below[0]) / (2 * step))
 
-    tangents = [[tangent(size, name) for name in names] for size in sizes]
-    measured = ratio_data([size.length for size in sizes], names, tangents, near)
+    measured = ratio_data({x.length: {n: tangent(x, n) for n in names} for x in sizes}, near)
     # The two ratios are taken to share half of that variance.
     doubt = np.reshape(doubts, (len(sizes), -1, 1))
     measured.covariance[:] += doubt * doubt.swapaxes(1, 2) * (1 + np.eye(len(names))) / 2

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 
 from gmm_mpi.fss.parameters import Parameter, parameters_of
@@ -27,29 +28,37 @@ def families(results: list[ModelResult]) -> Iterator[tuple[Parameter, list[Model
 
 
 def find_scans(results: list[ModelResult], settings: Settings) -> list[Scan]:
-    """Each family is compared by its estimates. If it has more members than they have couplings,
-    it is also scanned at each v that they share, and those scans stand for its members."""
+    """Each family is compared by its estimates. If it is what the study varies, it is also scanned
+    at each v that most of its members share."""
     scans: list[Scan] = []
+    scanned: set[ModelResult] = set()
     for parameter, members in families(results):
         model = max((x.model for x in members), key=lambda model: len(model.terms))
-        couplings = [{p.point.v for p in member.points} for member in members]
-        counts = Counter(v for own in couplings for v in own)
-        shared = {v for v, count in counts.items() if count > max(1, len(members) / 2)}
-        is_varied = len(members) > median(map(len, couplings)) and members[0].method == "default"
-        if not is_varied or all(member.is_in_scans for member in members):
-            shared = set()
-        first = len(scans)
-        for v in sorted(shared):
-            points = [p for member in members for p in member.points if p.point.v == v]
-            scans.append(Scan(model, members[0].method, points, parameter, v=v))
-            _analyze(scans[-1], members, settings)
-        for member, own in zip(members, couplings, strict=True):
-            member.is_in_scans |= own <= shared
-        if shared:
-            scans[first].members = members
-        elif (scan := Scan(model, members[0].method, [], parameter, members=members)).compared():
-            scans.append(scan)
+        new = partial(Scan, model, members[0].method, axis=parameter)
+        own: dict[float, Scan] = {}
+        for v in [] if scanned.issuperset(members) else _shared_couplings(parameter, members):
+            own[v] = new([p for x in members for p in x.points if p.point.v == v], v=v)
+            _analyze(own[v], members, settings)
+        has_crossing = any(not scan.critical.reason for scan in own.values())
+        for member in members:
+            if all(p.point.v in own for p in member.points):
+                scanned.add(member)
+                member.is_in_scans |= has_crossing or bool(member.critical.reason)
+        first = next(iter(own.values()), new([]))
+        first.members = members
+        scans += own.values() or ([first] if first.compared() else [])
     return scans
+
+
+def _shared_couplings(parameter: Parameter, members: list[ModelResult]) -> list[float]:
+    """None unless there are more members than they have couplings."""
+    couplings = [{p.point.v for p in member.points} for member in members]
+    fewest = 2 if parameter.is_uniform_field else 3  # two may as well be meant as two models
+    is_varied = len(members) >= fewest and len(members) > median(map(len, couplings))
+    if not is_varied or members[0].method != "default":
+        return []
+    counts = Counter(v for own in couplings for v in own)
+    return sorted(v for v, count in counts.items() if 2 * count > len(members))
 
 
 def _analyze(scan: Scan, members: list[ModelResult], settings: Settings) -> None:

@@ -1,7 +1,7 @@
 """A point's averages, as resamples: over blocks of its chains, or over its realizations."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from gmm_mpi.fss.jackknife import RESAMPLES, Estimator, along_rows
 from gmm_mpi.fss.statistics.diagnostics import Diagnostics, diagnose
 from gmm_mpi.fss.statistics.loading import Cells, begun, measurements, read_samples, realization_of
 from gmm_mpi.fss.statistics.quantities import binder, unweighted_moments
-from gmm_mpi.fss.statistics.quench import Quench, quench, start_of
+from gmm_mpi.fss.statistics.quench import Quench, quench
 from gmm_mpi.measurements import regions
 from gmm_mpi.sampling.walls import correlator, correlator_names
 from gmm_mpi.spec import Point
@@ -55,7 +55,7 @@ class PointAverages:
     def spread(self, held: bool = False) -> float:
         """The variance of ΔS/δ: with φ shifted, or else held."""
         shifted = self.point.sites**2 * self.diagnostics.energy_variance
-        return shifted + held * self.point.sites / self.point.model.sigma2
+        return shifted + self.point.sites / self.point.model.sigma2 if held else shifted
 
     def span(self, held: bool = False) -> float:
         return (blocksums.held_span if held else blocksums.span)(self.point)
@@ -83,10 +83,6 @@ def average(
     chains = begun(chains)
     samples = read_samples(chains, reweight)
     diagnostics = diagnose(samples)
-    if diagnostics.reason and (start := start_of(chains)):
-        advice = "see its averages against time" if chains[1:] else "raise `chains` to average it"
-        reason = f"this is a quench from a {start} start, not in equilibrium: {advice}"
-        diagnostics = replace(diagnostics, reason=f"{reason}. For equilibrium, set `thermalize`")
     realizations = int(samples.realization.max()) + 1
     facts = point, len(chains), realizations, sum(map(measurements, chains)), diagnostics
     if diagnostics.reason:

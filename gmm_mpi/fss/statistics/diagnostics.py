@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtr
 from gmm_mpi.fss.statistics import mobility
 from gmm_mpi.fss.statistics.autocorrelation import Autocorrelation, autocorrelation
 from gmm_mpi.fss.statistics.loading import Samples, at_simulated_v, measurements
+from gmm_mpi.fss.statistics.quench import start_of
 from gmm_mpi.model.rounding import FIRST_ORDER, rounding
 
 FALSE_ALARM = 1e-4  # the chance, at most, that the tests of drift and starts reject a sound point
@@ -34,6 +35,21 @@ class Diagnostics:
 
 
 def diagnose(samples: Samples) -> Diagnostics:
+    found = _diagnosed(samples)
+    if not (found.reason and (start := start_of(samples.chains))):
+        return found
+    advice = "see its averages against time"
+    if len(samples.chains) == 1:
+        advice = f'to average it against time, set `start = "{start}"` and raise `chains`'
+    reason = f"this is a quench from a {start} start: {advice}. For equilibrium, set `thermalize`"
+    # A heat-bath can always move z, and few flips then only show that the quench is short.
+    moves = any(update.kind == "heatbath" for update in samples.point.update)
+    if not moves and (stuck := mobility.why_stuck(samples, samples.chains[0].steps)):
+        reason += f". Also, {stuck}"
+    return replace(found, reason=reason)
+
+
+def _diagnosed(samples: Samples) -> Diagnostics:
     point, chains = samples.point, samples.chains
     realizations = int(samples.realization.max()) + 1
     bins = np.bincount(samples.realization, [len(trace) for trace in samples.traces["m"]])

@@ -98,7 +98,9 @@ class Ensemble:
         if not rows.chain.block:
             z_phi = {"z_phi": blocksums.cut(rows["z_phi"], cell)}
             weights, log_weight = blocksums.held_weights(self.point, z_phi, np.array([shift]))
-            values = (blocksums.cut(self._values(rows, x), cell) for x in series)
+            values = [blocksums.cut(self._values(rows, x), cell) for x in series]
+            if shift and (bound := rows.keys() & {"action", "z_flips"}):
+                raise BadInput(f"{min(bound)!r} itself changes with v, and cannot be reweighted")
             return [log_weight, *(blocksums.weighted(weights, x) for x in values)]
         if not shift:
             means = [self._values(rows, x)[..., None] for x in series]
@@ -118,10 +120,12 @@ class Ensemble:
         """One for each measurement, or with block sums the mean of each block."""
         if rows.chain.block:
             return self._block_means(rows, series)
-        values = np.asarray(rows[series] if isinstance(series, str) else series(rows), float)
+        values = np.asarray(rows[series] if isinstance(series, str) else series(rows))
+        if np.iscomplexobj(values):
+            raise BadInput("a series must be real: take its real and imaginary parts as two")
         if values.shape[:1] != (rows.stop - rows.start,):
             raise BadInput("a function of the columns must give one row for each of their rows")
-        return values
+        return values.astype(float)
 
     def _block_means(self, rows: Rows, series: Series) -> np.ndarray:
         if not isinstance(series, str):

@@ -156,7 +156,7 @@ def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
 
     def reducer(rows: Rows, cell: int) -> Arrays:
         columns = rows.load()
-        watched = concatenated([*unbinned * bool(rows.start), _watched(point, columns)])
+        watched = concatenated([*(unbinned if rows.start else ()), _watched(point, columns)])
         whole = len(watched["m"]) // merged * merged
         unbinned[:] = [{name: x[whole:] for name, x in watched.items()}]
         history[rows.chain].append({n: _binned(x[:whole], merged) for n, x in watched.items()})

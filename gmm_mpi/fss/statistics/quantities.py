@@ -1,5 +1,7 @@
 """Observables as functions of averages, at the simulated v or reweighted."""
 
+from functools import partial
+
 import numpy as np
 
 from gmm_mpi.fss import jackknife
@@ -20,12 +22,17 @@ def correlation_length(point: Point, zero: np.ndarray, lowest: np.ndarray) -> np
         return np.sqrt(zero / lowest - 1) / (2 * np.sin(np.pi / extent))
 
 
-def _widened(xi: np.ndarray) -> np.ndarray:
+@np.errstate(divide="ignore", invalid="ignore")
+def widened_length(point: Point, zero: np.ndarray, lowest: np.ndarray) -> np.ndarray:
     """Far below L it is ξ² whose noise is Gaussian. Three errors then reach as low as its do."""
-    if xi.ndim > 1 or len(xi) < 2:
+    if len(xi := correlation_length(point, zero, lowest)) == 1:
         return xi
     three = 3 * jackknife.error(xi) / xi[0]
     return xi[0] + (xi - xi[0]) * np.fmax(1, (1 - np.sqrt(np.maximum(1 - 2 * three, 0))) / three)
+
+
+def connected_length(point: Point, x: Columns) -> np.ndarray:
+    return widened_length(point, x["m2"] - x["m_squared"], x["m_k2"] - x["m_k_squared"])
 
 
 def susceptibility(point: Point, moments: Columns) -> np.ndarray:
@@ -71,21 +78,18 @@ def of_point(point: Point, means: Arrays) -> Arrays:
         found["binder_mean"] = x["binder"]
     if not model.is_symmetric:
         found["chi_connected"], found["chi_disconnected"] = responses(point, x)
-    return found | lengths(point, x) if "m_k2" in x else found
+    return found | _lengths(point, x) if "m_k2" in x else found
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def lengths(point: Point, x: Columns) -> Arrays:
+def _lengths(point: Point, x: Columns) -> Arrays:
     """ξ, and the renormalised mass and coupling."""
-
-    def length(zero: np.ndarray, lowest: np.ndarray) -> np.ndarray:
-        return _widened(correlation_length(point, zero, lowest))
-
+    length = partial(widened_length, point)
     xi = length(x["m2"], x["m_k2"])
     if point.model.is_symmetric:
         g_r = 3 * binder(x["m2"], x["m4"]) * point.sites / xi**point.model.dim
         return {"xi": xi, "m_r": 1 / xi, "g_r": g_r}
-    connected = length(x["m2"] - x["m_squared"], x["m_k2"] - x["m_k_squared"])
+    connected = connected_length(point, x)
     return {
         "xi": connected if point.model.has_mean_field else xi,  # or ⟨M⟩² would pass for a length
         "m_r": 1 / connected,

@@ -13,7 +13,8 @@ from gmm_mpi.store import StoredChain, blocksums
 from gmm_mpi.store.parts import Arrays, concatenated
 
 TIMES_PER_DECADE = 20
-MOMENTS = ("m", "abs_m", "m2", "m4", "phi2", "z_links", "m_k2")
+MOMENTS = ("m", "abs_m", "m2", "m4", "phi2", "z_links", "m_k2", "m_cos", "m_sin")
+FEWEST_FOR_XI = 10  # chains
 
 
 class Quench(NamedTuple):
@@ -45,15 +46,26 @@ def quench(chains: list[StoredChain]) -> Quench | None:
     sums = concatenated([_history(point, chain, rows) for chain in chains])
     owners = np.unique(list(map(realization_of, chains)), axis=0, return_inverse=True)[1].ravel()
     slots = (owners if owners.any() else np.arange(len(chains))) % jackknife.RESAMPLES
+    modes = {name: sums.pop(name) for name in ("m_k2", "m_cos", "m_sin") if name in sums}
+    if modes and len(chains) >= FEWEST_FOR_XI:
+        if start == "hot" and point.model.is_symmetric:
+            sums |= {"zero": sums["m2"], "lowest": modes["m_k2"]}
+        elif np.bincount(owners).min() > 1:  # a cold start or a field leaves a mean
+            lowest = _scatter(modes["m_cos"], owners) + _scatter(modes["m_sin"], owners)
+            sums |= {"zero": _scatter(sums["m"], owners), "lowest": lowest}
     sums["count"] = np.ones(len(chains))
     means = jackknife.resample(jackknife.per_count, sums, slots, jackknife.RESAMPLES)
     means["binder"] = quantities.binder(means["m2"], means.pop("m4"))
-    if (lowest := means.pop("m_k2", None)) is not None:
-        # A cold start or a field leaves a mean, which is no correlation.
-        has_mean = start == "cold" or point.model.has_mean_field
-        zero = means["m2"] - has_mean * means["m"] ** 2
-        means["xi"] = quantities.correlation_length(point, zero, lowest)
+    if "zero" in means:
+        means["xi"] = quantities.widened_length(point, means.pop("zero"), means.pop("lowest"))
     return Quench(start, point.measure_every * (block * rows + (block + 1) / 2), means)
+
+
+def _scatter(x: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Each chain's part of an unbiased variance within its realization."""
+    counts = np.bincount(owners)[owners, None]
+    means = jackknife.add_up({"": x}, owners)[""][owners] / counts
+    return np.square(x - means) * counts / (counts - 1)
 
 
 def _history(point: Point, chain: StoredChain, rows: np.ndarray) -> Arrays:

@@ -8,9 +8,8 @@ from numpy.polynomial.chebyshev import chebvander
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.statistics.averages import PointAverages
-from gmm_mpi.store.blocksums import NODES, span
+from gmm_mpi.store.blocksums import NODES, TO_CHEBYSHEV, span
 from gmm_mpi.store.features import EXTRA, Columns
-from gmm_mpi.store.upgrade import TO_CHEBYSHEV
 
 Interval = tuple[float, float]
 Quantity = Callable[[Columns], np.ndarray]

@@ -1,0 +1,54 @@
+"""The fit that places a transition, in v or in any other parameter, from the ratios ξ/L and U."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gmm_mpi.fss.scaling import fits
+from gmm_mpi.fss.scaling.fits import FitData, Law
+
+Stars = dict[str, float] | None  # trial values of the critical ratios
+MOST_TRIALS = 8
+UNITS = {"binder": 0.2, "xi_over_L": 1.0}  # for the prior on corrections; U varies far less
+
+
+class Tangent(NamedTuple):
+    """Of one ratio of one size."""
+
+    place: float
+    resamples: np.ndarray
+    slope: float
+
+
+def ratio_data(tangents: dict[int, dict[str, Tangent]], v: float) -> FitData:
+    """R_L(v) = R* − (v_c − v) dR_L/dv + corrections: measured slopes stand in for any ν."""
+    ratios = tuple(next(iter(tangents.values())))
+    rows = [list(row.values()) for row in tangents.values()]
+    at_v = [[x.resamples + (v - x.place) * x.slope for x in row] for row in rows]
+    values, units = np.transpose(at_v, (2, 0, 1)), np.array([UNITS[name] for name in ratios])
+    design = fits.shared_design(np.array([[-x.slope for x in row] for row in rows]))
+    lengths = np.array(list(tangents))
+    return FitData(lengths, ratios, values, design, fits.covariance_of(values), v, units)
+
+
+def settled(
+    sizes: list, v: float, fit: Callable[[list, float, Stars], Law]
+) -> tuple[Law | None, float]:
+    """The fit is linear about a trial, which then moves to its result. There is none if that
+    leaves the range that its sizes cover.
+
+    Most noise shifts a size's curves as a whole. At one v they are then at different stages, and
+    their slopes would pull the fit towards the trial. So after a first guess, the tangents are
+    taken where each curve has the trial's critical ratio.
+    """
+    stars = None
+    for _ in range(MOST_TRIALS):
+        if len(used := [size for size in sizes if size.covers(v)]) < 2:
+            return None, v
+        law, trial = fit(used, v, stars), v
+        v, *ratios = (float(law.parameter(i)[0][0]) for i in range(law.measured.design.shape[2]))
+        if stars and abs(v - trial) < 0.05 * law.best.errors[0]:
+            break
+        stars = dict(zip(law.measured.channels, ratios, strict=True))
+    return law if all(size.covers(v) for size in used) else None, v
