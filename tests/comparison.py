@@ -4,6 +4,8 @@ import numpy as np
 
 from gmm_mpi import load
 
+SINCE_0_3 = ("grid_virial", "grid_virial2", "mean_z_links")  # in every block sum
+
 
 def require_same(directory, reference, newer=()):
     """Fields must be identical, and series equal to rounding, but for any `newer` columns."""
@@ -15,7 +17,7 @@ def require_same(directory, reference, newer=()):
         expected = expected_by_id[chain.id]
         for key in ("steps", "thermalization", "checksum", "rows"):
             assert getattr(chain, key) == getattr(expected, key), (chain, key)
-        assert chain.columns == tuple(name for name in expected.columns if name not in newer)
+        assert set(expected.columns) - set(newer) <= set(chain.columns) <= set(expected.columns)
         np.testing.assert_equal(chain.field(), expected.field())
         np.testing.assert_equal(list(chain.snapshots()), list(expected.snapshots()))
         for name, column in chain.series().items():

@@ -69,6 +69,8 @@ def analyze(directories: tuple, method: str, out: str | None, overrides: tuple) 
 def export(directories: tuple, form: str, per_realization: bool, fields: str | None) -> None:
     """Print the averages of each point, with errors. Or write its snapshots."""
     if fields is not None:
+        if per_realization or form != "csv":
+            raise click.UsageError("--fields prints no rows, so it takes no option for them.")
         from gmm_mpi.fss.fields import export_fields
 
         return click.echo(export_fields(directories, fields), err=True)

@@ -1,6 +1,7 @@
 """How numbers, estimates and models are written for people."""
 
 import math
+import re
 
 from gmm_mpi.model.action import AXIS_NAMES, Model, Term
 from gmm_mpi.spec import Point, Update
@@ -24,6 +25,7 @@ SYMBOLS = {
     "specific_heat_log": ("dC/d ln L", r"dC/d\ln L"),
     "g_r_star": ("g_R*", r"g_R^*"),
     "delta": ("δ", r"\delta"),
+    "delta_effective": ("δ, if v is critical", r"\delta_\mathrm{eff}"),
     "one_over_delta": ("1/δ", r"1/\delta"),
     "sigma2_c": ("σ²_c", r"\sigma^2_c"),
     "strength_c": ("critical strength", r"s_c"),
@@ -72,9 +74,8 @@ def describe(model: Model, varied: str = "") -> str:
 
 
 def _term(term: Term, is_varied: bool) -> str:
-    places = [
-        f"{axis} = {at}" for axis, at in zip(AXIS_NAMES, term.at, strict=False) if at is not None
-    ]
+    named = ((axis, at) for axis, at in zip(AXIS_NAMES, term.at, strict=False) if at is not None)
+    places = [f"{axis} = " + re.sub("^1/|/", "L/", str(at)) for axis, at in named]
     where = f" at {' and '.join(places)}" if places else ""
     file = f" ({term.sha256[:8]})" if term.sha256 else ""
     return f"{term.kind}{'' if is_varied else f' {term.strength:g}'}{where}{file}"

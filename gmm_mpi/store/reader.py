@@ -1,7 +1,8 @@
 """The results in an output directory, as NumPy arrays."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
 from gmm_mpi.store.durable import Damage
 from gmm_mpi.store.manifest import Entry, Manifest
+from gmm_mpi.store.parts import Arrays
 from gmm_mpi.store.segment import SERIES, SLAB_BYTES, SNAPSHOTS, Column, Piece
 
 T = TypeVar("T")
@@ -102,6 +104,7 @@ class StoredChain:
         self._store, self._entry = store, entry
         self.id, self.target = entry.id, entry.steps
         self.observables = store.manifest.provenance.observables  # users', by name
+        self._snapshot_pieces: list[Piece] = []  # once they have been looked up
         self.block, self.pilot = entry.block, entry.pilot
         self._mark = mark = next(iter(store.catalog.marks(entry.id)), None)
         self.steps = mark.steps if mark else 0
@@ -197,18 +200,9 @@ class StoredChain:
 
     def snapshot_batches(self) -> Iterator[tuple[range, np.ndarray, np.ndarray]]:
         """Their steps, φ and z, for as many at a time as lie together in a few megabytes."""
-        pieces: list[Piece] = []
         done, every = 0, self._entry.snapshot_every
-
-        def read() -> dict[str, np.ndarray]:
-            if not pieces or not pieces[-1].segment.path.exists():
-                pieces[:] = coalesced(self._pieces(SNAPSHOTS, done, self.snapshot_count))[::-1]
-            arrays = pieces[-1].read()
-            pieces.pop()
-            return arrays
-
         while done < self.snapshot_count:
-            arrays = self._store.reading(read)
+            arrays = self._store.reading(partial(self._read_snapshots, done, self.snapshot_count))
             first, done = done + 1, done + len(arrays["z"])
             yield range(first * every, done * every + 1, every), arrays["phi"], arrays["z"]
 
@@ -216,5 +210,17 @@ class StoredChain:
         """One of them, counted as in a list, or else the slices `box` of it."""
         row = range(self.snapshot_count)[number]
         box = box or tuple(slice(0, extent) for extent in self.spec.point.shape)
-        arrays = self._store.reading(lambda: self._pieces(SNAPSHOTS, row, row + 1)[0].read(box))
+        arrays = self._store.reading(partial(self._read_snapshots, row, row + 1, box))
         return Snapshot((row + 1) * self._entry.snapshot_every, arrays["phi"], arrays["z"])
+
+    def _read_snapshots(self, start: int, stop: int, box: Box | None = None) -> Arrays:
+        """Up to the end of the piece that holds the first."""
+        pieces = self._snapshot_pieces
+        if not pieces:
+            pieces += coalesced(self._pieces(SNAPSHOTS, 0, self.snapshot_count))
+        piece = pieces[bisect_right(pieces, start, key=lambda piece: piece.first) - 1]
+        try:
+            return piece.clip(start, stop).read(box)
+        except FileNotFoundError:
+            pieces.clear()
+            raise

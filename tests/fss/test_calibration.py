@@ -1,14 +1,10 @@
 """Quick forms of the calibration. The bounds allow for the smaller numbers of studies."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from gmm_mpi.fss import figures
 from gmm_mpi.fss.scaling import default, fits, transition
-from gmm_mpi.fss.scaling.models import analyze_points
-from gmm_mpi.study.settings import Settings
 from tests.fss.studies import assert_covers
 from tests.trials import calibration
 
@@ -53,25 +49,31 @@ def test_the_dynamic_exponent_is_the_planted_one_and_needs_points_at_v_c():
     assert not far["v_c"].reason and "z_heatbath+cluster" not in far
 
 
-def test_with_few_realizations_v_c_forgets_where_its_fit_began(monkeypatch):
-    result = calibration.disordered_study(1)
-    points = [replace(p, source=[]) for p in result.points]  # whose directory is gone
+def test_with_few_realizations_the_trial_does_not_steer_v_c(monkeypatch):
+    """The jackknife would not see that. Tangents at one v for all sizes are the planted fault."""
+    moves = []
 
-    def v_c(start, is_planted):
-        def settled(sizes, _, fit):
-            return transition.settled(
-                sizes, start, lambda *x: fit(*x[:2], None if is_planted else x[2])
-            )
+    def settled(sizes, start, fit):
+        law, v = transition.settled(sizes, start, fit)
+        star, error = (law.parameter(i)[0][0] for i in (1, 2)), law.best.errors[0]
+        stars = dict(zip(law.measured.channels, star, strict=True))
+        slopes = dict(zip(stars, -law.measured.design[-1, :, 0], strict=True))
+        trials = [
+            (v + x, {n: y + x * slopes[n] for n, y in stars.items()}) for x in (-error, error)
+        ]
+        found = [[fit(sizes, x, own).parameter(0)[0][0] for own in (y, None)] for x, y in trials]
+        moves.append(np.diff(found, axis=0)[0] / (2 * error))
+        return law, v
 
-        monkeypatch.setattr(default, "settled", settled)
-        return analyze_points(result.model, points, "default", Settings()).critical.value
-
-    sound, planted = (abs(v_c(0.82, x) - v_c(0.85, x)) for x in (False, True))
-    assert sound < 0.1 * result.critical.statistical < planted
+    monkeypatch.setattr(default, "settled", settled)
+    for seed in range(1, 9):
+        calibration.disordered_study(seed)
+    sound, planted = np.mean(moves, axis=0)
+    assert abs(sound) < 0.2 < planted
 
 
 def test_the_predicted_crossings_are_those_of_planted_corrections():
-    result = calibration.planted_study(1)
+    result = calibration.planted_study(1, noise=1e-4)
     marks, bars, line = figures.crossings(result).axes[0].lines[:3]
     errors = marks.get_ydata() - bars.get_ydata()[::3]
     predicted = np.interp(marks.get_xdata(), *np.array(line.get_data())[:, ::-1])

@@ -98,3 +98,11 @@ def test_a_withheld_point_answers_nothing(tmp_path):
     (ensemble,) = ensembles(run(tmp_path, L=16, v=0.84, steps=30))
     with pytest.raises(gmm_mpi.BadInput, match="too short"):
         ensemble.mean("phi")
+
+
+def test_observables_may_bear_the_names_of_derived_keys(tmp_path):
+    own = dict.fromkeys(("effective_mass_0", "correlator_0_connected", "energy"), lambda chain: 7)
+    keys = {"linear": {"kind": "constant", "strength": 0.1}, "measure": "correlator"}
+    (row,) = summarize(run(tmp_path, own, L=4, v=0.5, steps=500, **keys))
+    assert [row[f"user_{name}"] for name in own] == [7] * 3
+    assert len(row["correlator_0_connected"]) == 3

@@ -53,17 +53,41 @@ def test_what_a_scan_cannot_say_has_a_reason(keys, words, tmp_path):
     assert words in estimate.reason
 
 
-@pytest.mark.parametrize("v", [V_C, 0.82, 0.7, 0.95])
-def test_only_the_critical_isotherm_gives_delta(v, tmp_path):
-    h = {"kind": "constant", "strength": {"start": -0.008, "stop": -0.256, "count": 6, "log": True}}
-    clean = [{"L": [8, 12, 16, 24], "steps": 20_000}] * (v == V_C)
-    scans = [{"L": 48, "linear": h, "steps": 3000}, *clean]
-    (scan,) = scans_of(tmp_path, v=v, scan=scans)
-    if v != V_C:
-        assert scan.estimates["delta"].reason
-        return
-    assert_covers(scan.estimates["delta"], 15, 3.5)
-    assert figures.isotherm(scan) and figures.magnetization(scan).axes[0].get_xlabel() == "$h$"
+def isotherm(folder, v):
+    h = {"kind": "constant", "strength": {"start": -0.004, "stop": -0.128, "count": 6, "log": True}}
+    return run(folder, L=72, v=v, linear=h, steps=2500, start="cold")
+
+
+def test_delta_is_15_and_sharper_once_v_c_is_known(tmp_path, monkeypatch):
+    folder = isotherm(tmp_path / "h", V_C)
+    clean = run(tmp_path / "clean", L=[8, 12, 16, 24, 32], v=V_C, steps=20_000)
+
+    def scan(*directories, **settings):
+        return gmm_mpi.analyze(directories, settings=settings, write=False).scans[0]
+
+    alone, both, told = scan(folder), scan(folder, clean), scan(folder, v_c=V_C)
+    for found, precision in ((alone, 4.5), (both, 3), (told, 1.5)):
+        assert_covers(found.estimates["delta"], 15, precision)
+    assert figures.magnetization(both).axes[0].get_xlabel() == "$h$"
+
+    monkeypatch.setattr("gmm_mpi.fss.scaling.isotherm.VAGUEST", 0.1)
+    vague = scan(folder)
+    assert "how near v is" in vague.estimates["delta"].reason
+    assert vague.estimates["delta_effective"].value == pytest.approx(told.estimates["delta"].value)
+    assert figures.isotherm(vague).axes[0].get_title().startswith(r"$\delta_\mathrm{eff}$")
+
+
+@pytest.mark.parametrize("v", [0.82, 0.7, 0.95])
+def test_away_from_v_c_there_is_no_delta(v, tmp_path):
+    (scan,) = gmm_mpi.analyze(isotherm(tmp_path, v), write=False).scans
+    assert all(estimate.reason for estimate in scan.estimates.values())
+
+
+def test_two_parameters_are_each_scanned_unless_one_has_more_values(tmp_path):
+    for name, h in {"even": [0, 0.02, 0.1], "lesser": [0, 0.1]}.items():
+        keys = {"sigma2": [0.15, 0.2, 0.25], "linear": {"kind": "constant", "strength": h}}
+        scans = scans_of(tmp_path / name, L=4, v=V_C, steps=1000, **keys)
+        assert sorted(x.axis.text for x in scans) == ["h"] * 3 * (len(h) == 3) + ["σ²"] * len(h)
 
 
 def test_a_defects_exponent_is_set_against_its_strength(tmp_path):

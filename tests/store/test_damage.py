@@ -16,7 +16,7 @@ from gmm_mpi.cli import program
 from gmm_mpi.fss import summarize
 from gmm_mpi.store import Damage
 from gmm_mpi.store.directory import OutputDirectory
-from tests.comparison import require_same
+from tests.comparison import SINCE_0_3, require_same
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KEYS = {"L": [4, 6], "sigma2": 0.2, "v": 0.8, "chains": 2, "steps": 600, "thermalize": 10}
@@ -228,7 +228,7 @@ def test_files_of_the_first_release_are_healed_too(tmp_path, harm, place, left):
     assert sum(bool(chain.rows) for chain in load(old).intact().chains) == left
     for directory in (old, tmp_path / "fresh"):
         run(Study.from_file(FIXTURES / "format1.toml"), directory)
-    require_same(old, tmp_path / "fresh")
+    require_same(old, tmp_path / "fresh", newer=SINCE_0_3)
 
 
 def test_a_users_files_are_left_alone(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from gmm_mpi import Study, analyze, load, run
 from gmm_mpi.fss import figures
-from tests.comparison import require_same
+from tests.comparison import SINCE_0_3, require_same
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -35,7 +35,7 @@ def test_it_resumes_to_what_a_fresh_run_gives(old, tmp_path):
     study = Study.from_file(FIXTURES / "format1.toml", ["steps=1000"])
     for directory in (old, tmp_path / "fresh"):
         run(study, directory)
-    require_same(old, tmp_path / "fresh", newer=("grid_virial", "grid_virial2", "mean_z_links"))
+    require_same(old, tmp_path / "fresh", newer=SINCE_0_3)
 
 
 def test_it_is_analysed(old, gmm):

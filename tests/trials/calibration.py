@@ -70,13 +70,13 @@ def planted_point(length, corrections, noise, rng, offset):
     return PointAverages(point, 1, 1, 10**6, checks, grids, jackknife.RESAMPLES)
 
 
-def planted_study(seed, sizes=(16, 32, 64, 128, 256), offset=0.02):
+def planted_study(seed, sizes=(16, 32, 64, 128, 256), offset=0.02, noise=5e-4):
     """Two corrections, of about 2% and 0.5% at L = 16, whose exponents the analysis is not told."""
     rng = np.random.default_rng(seed)
     omegas = rng.uniform(1.0, 2.5) * np.array([1, rng.uniform(1.2, 2)])
     amplitudes = rng.normal(size=(5, 2)) * (0.02, 0.005)
     points = [
-        planted_point(n, amplitudes @ (16 / n) ** omegas, 5e-4 * (n / 16) ** 0.5, rng, offset)
+        planted_point(n, amplitudes @ (16 / n) ** omegas, noise * (n / 16) ** 0.5, rng, offset)
         for n in sizes
     ]
     return analyze_points(MODEL, points, "default", Settings())

@@ -83,9 +83,11 @@ def _lines(ax: Axes, curves: list[Array], places: Callable[[Array], np.ndarray])
 
 
 def _decaying(ax: Axes, curves: list[Array], places: Callable[[Array], np.ndarray]) -> bool:
-    """On a logarithmic axis, as far as they stand out from the noise. Returns whether any does."""
+    """On a logarithmic axis, as far as they stand out from the noise. Returns False, and draws
+    them whole, if none does or if one turns negative."""
     clear = [x.values[0] > 2 * jackknife.error(x.values) for x in curves]
-    if has_signal := any(mask.sum() > 1 for mask in clear):
+    turns = any((x.values[0] < -4 * jackknife.error(x.values)).any() for x in curves)
+    if has_signal := not turns and any(mask.sum() > 1 for mask in clear):
         pairs = zip(curves, clear, strict=True)
         curves = [x._replace(values=np.where(mask, x.values, np.nan)) for x, mask in pairs]
     _lines(ax, curves, places)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import matplotlib as mpl
@@ -14,6 +15,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from gmm_mpi.boxes import shape_text
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import step_text, symbol, with_error
+from gmm_mpi.fss.parameters import COUPLING, parameters_of
 from gmm_mpi.fss.results import Findings
 from gmm_mpi.spec import Point
 
@@ -148,6 +150,15 @@ def share_text(shown: int, whole: int, what: str) -> str:
 
 def add_title(ax: Axes, *parts: str) -> None:
     ax.set_title("; ".join(filter(None, [ax.get_title(), *parts])), fontsize=9)
+
+
+def fixed_text(result: Findings) -> str:
+    """What a scan holds fixed, which tells its figures from another's."""
+    if result.axis == COUPLING:
+        return ""
+    others = [x for x in (COUPLING, *parameters_of(result.model)) if x != result.axis]
+    point = replace(result.points[0].point, model=result.model)
+    return ", ".join(f"${x.text}$ = {x.of(point):g}".replace("²", "^2") for x in others[:3])
 
 
 def size_text(shape: tuple[int, ...]) -> str:

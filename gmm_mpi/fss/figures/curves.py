@@ -145,7 +145,11 @@ def _close_up(result: Findings) -> Window:
     shown = [v_c.value, *(v for _, v in pairs[-4:])]
     reaches = [min(p.reach() for p in x.points) for x in result.sizes if x.covers(v_c.value)]
     margin = max(3 * v_c.error, 0.15 * min(reaches, default=0))
-    return min(shown) - margin, max(shown) + margin
+    return (
+        None
+        if margin > max(reaches, default=np.inf)
+        else (min(shown) - margin, max(shown) + margin)
+    )
 
 
 def _against(result: Findings, *names: str, close_up: bool = False) -> Figure | None:
@@ -162,6 +166,7 @@ def _against(result: Findings, *names: str, close_up: bool = False) -> Figure | 
             canvas.log_axis(ax)
         canvas.parameter_axis(ax, places)
     canvas.legend(axes[0], "$L$")
+    canvas.add_title(axes[0], canvas.fixed_text(result))
     if window:
         _draw(axes[1], result, shown[0], window)
         _mark_critical_point(axes[1], result)

@@ -54,7 +54,8 @@ def quench(result: Findings) -> Figure | None:
         return None
     shown = canvas.spread_out(quenched, MOST_CURVES)
     labels, common = canvas.point_labels(result, [p.point for p in shown])
-    names = {"abs_m": "$|M|$", "m2": "$M^2$", "xi": "$ξ$", "z_links": "broken links"}
+    names = {"abs_m": "$|M|$"} if result.model.is_symmetric else {"m": "$M$"}
+    names |= {"m2": "$M^2$", "xi": "$ξ$", "z_links": "broken links"}
     histories = [(p.point, p.quench) for p in shown if p.quench]
     names = {n: x for n, x in names.items() if any(n in own.means for _, own in histories)}
     figure, axes = canvas.panels(len(names))

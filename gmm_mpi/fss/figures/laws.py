@@ -70,19 +70,22 @@ def _predicted_crossings(law: Law, ratio: str, pairs: np.ndarray) -> tuple[np.nd
 @styled
 def isotherm(scan: Scan) -> Figure | None:
     """At v_c, M grows as h^(1/δ) while ξ is far below L. The line is the best fit, with its
-    corrections, and the right panel shows the same without the leading power."""
-    if not (law := scan.laws.get("one_over_delta")):
+    corrections, and the right panel shows the same without the leading power. δ_eff assumes
+    that v is critical."""
+    name = "delta" if "one_over_delta" in scan.laws else "delta_effective"
+    if not (law := scan.laws.get("one_over_delta", scan.laws.get(name))):
         return None
     measured, best = law.measured, law.best
     h, kept = np.exp(measured.design[:, 0, 0]), measured.lengths >= best.min_length
     figure, axes = canvas.panels(2)
-    for ax, power in zip(axes, (0, scan.estimates["one_over_delta"].value), strict=True):
+    for ax, power in zip(axes, (0, 1 / scan.estimates[name].value), strict=True):
         canvas.resamples(ax, h, np.exp(measured.values[..., 0]) / h**power, 0, mfc="none", ms=5)
         ax.plot(h[kept], (np.exp(best.fitted[:, 0]) / h**power)[kept], color=canvas.colour(0))
         canvas.log_axis(ax, "x")
         ax.set(xlabel="$|h|$", ylabel="$|M|$" + " $|h|^{-1/δ}$" * bool(power))
     canvas.log_axis(axes[0])
-    axes[0].set_title(quoted(scan, "delta"))
+    axes[0].set_title(quoted(scan, name))
+    canvas.add_title(axes[1], canvas.fixed_text(scan))
     return figure
 
 

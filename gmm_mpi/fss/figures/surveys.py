@@ -29,6 +29,8 @@ def distribution(result: ModelResult) -> Figure | None:
                 np.r_[-x[::-1], x],
                 *(np.r_[y[::-1], y] / 2 for y in (density, error)),
             )
+        if result.model.is_symmetric and edges[0] > 0:  # no line across the gap between the peaks
+            x, density, error = (np.insert(y, len(y) // 2, np.nan) for y in (x, density, error))
         label = canvas.size_text(shape) + f", $v$ = {v:.6g}" * (len(couplings) > 1)
         canvas.points(ax, x, density, error, i, label=label, ms=2, ls="-", lw=0.5)
     ax.set(xlabel="$M/⟨M^2⟩^{1/2}$", ylabel="probability density", ylim=(0, None))

@@ -97,8 +97,8 @@ def why_none(pairs: Sequence[Crossing], binders: Sequence[tuple[float, float]]) 
         )
     if max(values) < 0.1:
         return (
-            f"no crossing in range: the model is disordered up to v = {max(couplings):.6g}. "
-            f"Run larger v, {FIND_IT}"
+            f"no crossing in range: up to v = {max(couplings):.6g} the model is disordered, or "
+            f"in domains whose M cancels. Run larger v, {FIND_IT}"
         )
     if min(values) > 0.655:
         return (

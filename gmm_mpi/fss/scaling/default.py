@@ -93,7 +93,7 @@ def _exponent(name: str, law: Law) -> Estimate:
     found = Estimate(reason=law.failure) if law.failure else Estimate(*law.parameter(0))
     if name.endswith("_exponent") and found.value < 2 * found.error:
         return Estimate(
-            reason=f"it is below {found.value + 2 * found.error:.2g}, with no sign of a decay. "
+            reason=f"it is below {found.value + 2 * found.error:.2g}, and cannot be told from 0. "
             "Either the layer is ordered, or it takes more steps and larger sizes"
         )
     return found

@@ -30,14 +30,15 @@ def estimate(result: ModelResult, average: Averager) -> None:
         usable = {
             length: (slope * np.hypot(p.point.v - v_c.value, v_c.error), p)
             for length, (slope, p) in by_length.items()
-            if slope * abs(p.point.v - v_c.value) < NEAR
+            if np.isfinite(slope)
+            and slope * max(abs(p.point.v - v_c.value) - 2 * v_c.error, 0) < NEAR
             and (p.point.measure_every == 1 or p.diagnostics.tau > RESOLVED)
         }
         if len(usable) >= 3:
             _fit(result, f"z_{step}", usable, average)
         elif len(nearest) > 1 or not result.sizes[0].point.has_clusters:
             result.estimates[f"z_{step}"] = Estimate(
-                reason=f"run three sizes or more at v = {v_c.value:.6g}, with `measure_every = 1`"
+                reason="run three sizes or more at v_c, with `measure_every = 1`"
             )
 
 

@@ -124,7 +124,10 @@ def _why_none(pairs: list[Crossing], letter: str) -> str:
     if np.isfinite(below) == np.isfinite(above):
         return (
             f"no crossing stands out from the noise: run every size at the same values of "
-            f"{letter}, over a wider range, or raise `steps`"
+            f"{letter}, over a wider range, or raise `steps` and any `realizations`"
         )
     where = f"above {letter} = {below:g}" if np.isfinite(below) else f"below {letter} = {above:g}"
-    return f"no crossing in range: if the curves cross, it is {where}. Widen the range, or change v"
+    return (
+        f"the curves differ clearly on one side only, so any crossing is {where}. If they meet in "
+        "the figure, raise `steps` and any `realizations`; if not, widen the range or change v"
+    )

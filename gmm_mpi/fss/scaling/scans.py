@@ -31,22 +31,24 @@ def find_scans(results: list[ModelResult], settings: Settings) -> list[Scan]:
     """Each family is compared by its estimates. If it is what the study varies, it is also scanned
     at each v that most of its members share."""
     scans: list[Scan] = []
-    scanned: set[ModelResult] = set()
+    scanned: dict[ModelResult, int] = {}  # the size of the largest family that has done so
     for parameter, members in families(results):
         model = max((x.model for x in members), key=lambda model: len(model.terms))
         new = partial(Scan, model, members[0].method, axis=parameter)
         own: dict[float, Scan] = {}
-        for v in [] if scanned.issuperset(members) else _shared_couplings(parameter, members):
+        is_lesser = all(scanned.get(member, 0) > len(members) for member in members)
+        for v in [] if is_lesser else _shared_couplings(parameter, members):
             own[v] = new([p for x in members for p in x.points if p.point.v == v], v=v)
             _analyze(own[v], members, settings)
         has_crossing = any(not scan.critical.reason for scan in own.values())
         for member in members:
             if all(p.point.v in own for p in member.points):
-                scanned.add(member)
+                scanned.setdefault(member, len(members))
                 member.is_in_scans |= has_crossing or bool(member.critical.reason)
         first = next(iter(own.values()), new([]))
         first.members = members
-        scans += own.values() or ([first] if first.compared() else [])
+        is_comparable = sum(not member.critical.reason for member in members) > 1
+        scans += own.values() or ([first] if is_comparable else [])
     return scans
 
 

@@ -51,7 +51,9 @@ def by_size(result: Findings, settings: Settings) -> list[list[PointAverages]]:
 
 
 def why_too_few(result: Findings, sizes: list[list[PointAverages]], settings: Settings) -> str:
-    """Empty if there are two sizes or more."""
+    """Empty if there are two sizes or more, and the study is not mostly quenches."""
+    if 2 * sum(bool(flaw(p) and p.quench) for p in result.points) >= len(result.points):
+        return "this is a quench: see its averages against time. For equilibrium, set `thermalize`"
     if len(sizes) >= 2:
         return ""
     if reason := last_flaw(result):

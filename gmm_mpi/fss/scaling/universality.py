@@ -55,7 +55,7 @@ def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
         values[f"{name}_profile_exponent"] = beta if None in term.at else 2 * beta
     if model.dim in COUPLINGS:
         values |= {"g_r_star": COUPLINGS[model.dim], "z_heatbath": LOCAL_DYNAMICS[model.dim]}
-    if model.dim == 2:
+    if model.dim == 2 and model.is_symmetric and not model.defects:
         values |= {f"surface{axis}_exponent": 0.5 for axis in range(2)}
     if model.is_homogeneous and set(model.boundary) == {"periodic"} and len(set(shape)) == 1:
         values |= RATIOS.get(model.dim, {})

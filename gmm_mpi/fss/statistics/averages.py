@@ -8,6 +8,7 @@ import numpy as np
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.jackknife import RESAMPLES, Estimator, along_rows
+from gmm_mpi.fss.statistics.correlations import CONNECTED
 from gmm_mpi.fss.statistics.diagnostics import Diagnostics, diagnose
 from gmm_mpi.fss.statistics.loading import Cells, begun, measurements, read_samples, realization_of
 from gmm_mpi.fss.statistics.quantities import binder, unweighted_moments
@@ -156,7 +157,7 @@ def _connected(point: Point, means: Arrays) -> Arrays:
         pairs, walls = (f"mean_{EXTRA}{name}" for name in correlator_names(region))
         if region.axis is not None and pairs in means and walls in means:
             product = correlator(point, region.axis, means[walls])
-            found[f"{pairs}_connected"] = means[pairs] - product
+            found[f"mean_{CONNECTED}{correlator_names(region)[0]}"] = means[pairs] - product
     return found
 
 

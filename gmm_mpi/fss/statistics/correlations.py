@@ -12,6 +12,7 @@ from gmm_mpi.store.blocksums import bin_edges
 from gmm_mpi.store.features import EXTRA
 from gmm_mpi.store.parts import Arrays
 
+CONNECTED = "connected_"  # among a point's means, before the name of a correlator
 CLEAR = 5  # errors above zero, for a correlator to give a mass
 
 
@@ -36,18 +37,18 @@ def effective_mass(correlator: np.ndarray) -> np.ndarray:
     return np.where(middle[0] > CLEAR * jackknife.error(middle), mass, np.nan)
 
 
-def measured(means: Arrays) -> Arrays:
+def measured(means: Arrays, kind: str = EXTRA) -> Arrays:
     """The means of what `measure` asked for, and of users' observables."""
-    prefix = f"mean_{EXTRA}"
+    prefix = f"mean_{kind}"
     return {name[len(prefix) :]: x for name, x in means.items() if name.startswith(prefix)}
 
 
 def derived(point: Point, means: Arrays) -> Arrays:
     """With h they rest on the connected correlators."""
-    found, extras = {}, measured(means)
-    suffix = "" if point.model.is_symmetric else "_connected"
+    found = {f"{name}_connected": x for name, x in measured(means, CONNECTED).items()}
+    extras = measured(means, EXTRA if point.model.is_symmetric else CONNECTED)
     for axis, kind in enumerate(point.model.boundary if "correlator" in point.measure else ()):
-        if kind != "open" and (pairs := extras.get(f"correlator_{axis}{suffix}")) is not None:
+        if kind != "open" and (pairs := extras.get(f"correlator_{axis}")) is not None:
             found[f"structure_factor_{axis}"] = structure_factor(point, axis, pairs)
             found[f"effective_mass_{axis}"] = effective_mass(pairs)
     if "grid_histogram" in means:

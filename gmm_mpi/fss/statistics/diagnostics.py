@@ -36,8 +36,12 @@ class Diagnostics:
 
 def diagnose(samples: Samples) -> Diagnostics:
     found = _diagnosed(samples)
-    if not (found.reason and (start := start_of(samples.chains))):
+    if not found.reason or any(chain.thermalization for chain in samples.chains):
         return found
+    if not (start := start_of(samples.chains)):
+        return replace(
+            found, reason=f'{found.reason}. For a quench, set `start` to "hot" or "cold"'
+        )
     advice = "see its averages against time"
     if len(samples.chains) == 1:
         advice = f'to average it against time, set `start = "{start}"` and raise `chains`'

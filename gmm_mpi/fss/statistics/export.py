@@ -16,9 +16,8 @@ from gmm_mpi.fss.notation import update_text
 from gmm_mpi.fss.statistics import correlations, quantities
 from gmm_mpi.fss.statistics.averages import PointAverages, average
 from gmm_mpi.fss.statistics.loading import Directories, group_by_point, read_stores, realization_of
-from gmm_mpi.fss.statistics.rounding_errors import rounding_errors
+from gmm_mpi.fss.statistics.rounding_errors import rounding_errors, rounding_of_extra
 from gmm_mpi.model.action import Model, Term
-from gmm_mpi.store.features import EXTRA
 from gmm_mpi.store.parts import Arrays
 
 Row = dict[str, Any]
@@ -104,10 +103,10 @@ def point_row(averages: PointAverages) -> Row:
     if checks.reason:
         return row | last | {"reason": checks.reason}
 
-    measured = correlations.measured(averages.means)
     derived = correlations.derived(point, averages.means)
+    extras = [*derived.items(), *correlations.measured(averages.means).items()]
     unseen = quantities.of_point(point, _with_unseen_flips(averages))
-    rounding = rounding_errors(averages, measured | derived)
+    rounding = rounding_errors(averages)
     for name, resamples in quantities.of_point(point, averages.means).items():
         systematic = np.hypot(unseen[name][0] - resamples[0], rounding[name])
         put(name, resamples[0], np.hypot(jackknife.error(resamples), systematic))
@@ -115,9 +114,11 @@ def point_row(averages: PointAverages) -> Row:
         put("m", row["m"], checks.symmetric_m_error)
         put("mz", row["mz"], checks.symmetric_m_error * math.sqrt(row["mz2"] / row["m2"]))
     row |= {name: x.tolist() for name, x in correlations.abscissae(point).items()}
-    for name, resamples in (*derived.items(), *measured.items()):
+    for name, resamples in extras:
         taken = {name, f"{name}_err"} & {*row, *last, "reason", "realization"}
-        error = np.hypot(jackknife.error(resamples), rounding[EXTRA + name])
+        error = np.hypot(
+            jackknife.error(resamples), rounding_of_extra(point, rounding, name, resamples[0])
+        )
         put(f"user_{name}" if taken else name, resamples[0], error)
     return row | last | {"reason": None}
 

@@ -47,10 +47,11 @@ def quench(chains: list[StoredChain]) -> Quench | None:
     owners = np.unique(list(map(realization_of, chains)), axis=0, return_inverse=True)[1].ravel()
     slots = (owners if owners.any() else np.arange(len(chains))) % jackknife.RESAMPLES
     modes = {name: sums.pop(name) for name in ("m_k2", "m_cos", "m_sin") if name in sums}
+    is_scrambled = point.has_clusters and point.model.is_symmetric  # ⟨M⟩ then hides the order
     if modes and len(chains) >= FEWEST_FOR_XI:
         if start == "hot" and point.model.is_symmetric:
             sums |= {"zero": sums["m2"], "lowest": modes["m_k2"]}
-        elif np.bincount(owners).min() > 1:  # a cold start or a field leaves a mean
+        elif np.bincount(owners).min() > 1 and not is_scrambled:  # subtract the means
             lowest = _scatter(modes["m_cos"], owners) + _scatter(modes["m_sin"], owners)
             sums |= {"zero": _scatter(sums["m"], owners), "lowest": lowest}
     sums["count"] = np.ones(len(chains))

@@ -4,10 +4,9 @@ import numpy as np
 
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
-from gmm_mpi.fss.statistics.loading import at_simulated_v
 from gmm_mpi.model.rounding import least_mass, rounding
+from gmm_mpi.spec import Point
 from gmm_mpi.store import blocksums
-from gmm_mpi.store.features import EXTRA
 from gmm_mpi.store.parts import Arrays
 
 # How each goes with the scale of φ, where that is not as its square.
@@ -35,8 +34,8 @@ def _noisier(means: Arrays, variance: float) -> Arrays:
     return means | added | {name: means[name] + variance for name in {"mean_m_k2"} & set(means)}
 
 
-def rounding_errors(averages: PointAverages, extras: Arrays) -> Arrays:
-    """By the names of `quantities.of_point`, and with a prefix by those of `extras`."""
+def rounding_errors(averages: PointAverages) -> Arrays:
+    """By the names of `quantities.of_point`; and the relative ones of φ's "scale" and of M²."""
     point, bounds = averages.point, rounding(averages.point)
     means = {name: x[:1] for name, x in averages.means.items()}
     variance = bounds.noise / least_mass(point.model) / point.sites
@@ -57,10 +56,11 @@ def rounding_errors(averages: PointAverages, extras: Arrays) -> Arrays:
     if "energy" in values:  # the specific heat is what terms of the energy's size leave
         errors["energy"] += bounds.action
         errors["specific_heat"] += errors["energy"] + SUMMING * point.sites * values["energy"] ** 2
-    # The extras are not reweighted, and are taken to respond as M² does.
-    response = errors["m2"] / at_simulated_v(means["grid_m2"])[0]
-    errors |= {f"{EXTRA}{n}": response * abs(x[0]) for n, x in extras.items()}
-    for name, sites in {"action": point.sites, "action_density": 1}.items():
-        if name in extras:
-            errors[f"{EXTRA}{name}"] = 2 * scale * abs(extras[name][0]) + bounds.action * sites
-    return errors
+    return errors | {"scale": scale, "response": errors["m2"] / values["m2"]}
+
+
+def rounding_of_extra(point: Point, errors: Arrays, name: str, value: np.ndarray) -> np.ndarray:
+    """The extras are not reweighted, and are taken to respond as M² does."""
+    if sites := {"action": point.sites, "action_density": 1}.get(name):
+        return 2 * errors["scale"] * abs(value) + rounding(point).action * sites
+    return errors["response"] * abs(value)
