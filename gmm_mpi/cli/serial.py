@@ -1,5 +1,6 @@
 """The commands that need one process. Each imports what it needs, so that --help is quick."""
 
+import gc
 import os
 import sys
 
@@ -54,10 +55,12 @@ def analyze(directories: tuple, method: str, out: str | None, overrides: tuple) 
     """Find v_c and the exponents; write figures and a report."""
     from gmm_mpi.study.reading import overridden
 
+    gc.set_threshold(100_000)  # Matplotlib's many objects would set it off all the time
     keys: dict = {}
     overridden(keys, ("analysis." + pair.lower().removeprefix("analysis.") for pair in overrides))
     analysis = gmm_mpi.analyze(directories, method, out, keys.get("analysis"), write=False)
     analysis.write(1 if "mpi4py.MPI" in sys.modules else len(os.sched_getaffinity(0)))
+    gc.freeze()  # which spares a last collection
     click.echo(f"{analysis.table()}\n\nFigures and the report: {analysis.out / 'report.html'}")
 
 

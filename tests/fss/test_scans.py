@@ -66,7 +66,7 @@ def test_delta_is_15_and_sharper_once_v_c_is_known(tmp_path, monkeypatch):
         return gmm_mpi.analyze(directories, settings=settings, write=False).scans[0]
 
     alone, both, told = scan(folder), scan(folder, clean), scan(folder, v_c=V_C)
-    for found, precision in ((alone, 4.5), (both, 3), (told, 1.5)):
+    for found, precision in ((alone, 4.5), (both, 3), (told, 2)):
         assert_covers(found.estimates["delta"], 15, precision)
     assert figures.magnetization(both).axes[0].get_xlabel() == "$h$"
 

@@ -72,21 +72,20 @@ def _linear_sums(layout: Layout, couplings: Couplings, field: Field) -> tuple[fl
 
 
 @inline
-def _distance(probes: Probes, place: int, x: int) -> int:
-    straight = abs(x - probes.centre[place])
-    return max(min(straight, probes.period[place] - straight), 0)
+def _distance(x: int, centre: int, period: int) -> int:
+    return max(min(abs(x - centre), period - abs(x - centre)), 0)
 
 
 @inline
-def _add_to_wall(
-    probes: Probes, i: int, row: Pointer, squared: int, phi: float, phi2: float, z: float
-) -> None:
-    wall = probes.first_wall[i] + int(math.sqrt(squared) + 0.5)
-    if wall < probes.first_wall[i + 1]:
-        sums = shifted(row, FIRST_WALL + WALL_SUMS * wall)
-        sums[0] += phi
-        sums[1] += phi2
-        sums[2] += z
+def _shell(squared: int) -> int:
+    return int(math.sqrt(squared) + 0.5)
+
+
+@inline
+def _add_to_wall(walls: Pointer, wall: int, phi: float, phi2: float, z: float) -> None:
+    walls[WALL_SUMS * wall] += phi
+    walls[WALL_SUMS * wall + 1] += phi2
+    walls[WALL_SUMS * wall + 2] += z
 
 
 @inline
@@ -94,17 +93,25 @@ def _add_line(
     field: Field, span: int, line: int, parity: int, probes: Probes, i: int, row: Pointer, far: int
 ) -> None:
     """Add the sites along the last axis. `far` is their squared distance on the others."""
-    last = AXES * i + 3
-    spreads = probes.period[last] != 0
+    last, first = AXES * i + 3, probes.first_wall[i]
+    walls, count = shifted(row, FIRST_WALL + WALL_SUMS * first), probes.first_wall[i + 1] - first
+    centre, period, stop = probes.centre[last], probes.period[last], probes.stop[last]
+    is_flat = far == 0 and centre == 0 and period >= 2 * stop and count >= stop  # then wall = x
     sum_phi = sum_phi2 = sum_z = 0.0
-    for x in range(probes.start[last], probes.stop[last]):
+    for x in range(probes.start[last], stop):
         at = line + (x >> 1) + ((parity + x) & 1) * span
         phi, z = np.float64(field.phi[at]), field.z[at]
-        if spreads:
-            _add_to_wall(probes, i, row, far + _distance(probes, last, x) ** 2, phi, phi * phi, z)
-        else:
+        if is_flat:
+            _add_to_wall(walls, x, phi, phi * phi, z)
+        elif period == 0:
             sum_phi, sum_phi2, sum_z = sum_phi + phi, sum_phi2 + phi * phi, sum_z + z
-    _add_to_wall(probes, i, row, far, sum_phi, sum_phi2, sum_z)
+        else:
+            wall = _shell(far + _distance(x, centre, period) ** 2)
+            if wall < count:
+                _add_to_wall(walls, wall, phi, phi * phi, z)
+    wall = _shell(far)
+    if period == 0 and wall < count:
+        _add_to_wall(walls, wall, sum_phi, sum_phi2, sum_z)
 
 
 @kernel
@@ -117,11 +124,12 @@ def probe(layout: Layout, couplings: Couplings, field: Field, probes: Probes, ro
     stride = probes.stride
     for i in range(probes.number):
         start, stop = shifted(probes.start, AXES * i), shifted(probes.stop, AXES * i)
+        centre, period = shifted(probes.centre, AXES * i), shifted(probes.period, AXES * i)
         for x in range(start[0], stop[0]):
             for y in range(start[1], stop[1]):
                 for w in range(start[2], stop[2]):
                     line = probes.origin + x * stride[0] + y * stride[1] + w * stride[2]
                     far = 0
                     for axis, place in enumerate((x, y, w)):
-                        far += _distance(probes, AXES * i + axis, place) ** 2
+                        far += _distance(place, centre[axis], period[axis]) ** 2
                     _add_line(field, layout.span, line, x + y + w, probes, i, row, far)

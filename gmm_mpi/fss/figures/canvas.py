@@ -26,7 +26,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
            "#777777", "#332288", "#999933", "#882255", "#44AA99", "#000000")  # fmt: skip
 # STIX comes with Matplotlib, matches the journals' Times, and is the quickest to embed.
 STYLE: Any = {
-    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.family": "STIXGeneral",
     "mathtext.fontset": "stix",
     "font.size": 10,
     "pdf.fonttype": 42,

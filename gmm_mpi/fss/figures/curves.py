@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Polygon
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.figures import canvas
@@ -122,9 +123,9 @@ def _draw(
             x, factor = rescale(length, v)
             ax.plot(x, factor * y, color=canvas.colour(i))
             edge = factor * np.concatenate([y - error, (y + error)[::-1]])
-            known = np.isfinite(edge)
-            around = np.concatenate([x, x[::-1]])[known], edge[known]
-            ax.fill(*around, color=canvas.colour(i), alpha=0.25, lw=0)
+            outline = np.transpose([np.concatenate([x, x[::-1]]), edge])[np.isfinite(edge)]
+            ax.add_artist(Polygon(outline, color=canvas.colour(i), alpha=0.25, lw=0))
+            ax.update_datalim(outline)
     ax.set_xlabel(result.axis.label)
     ax.set_ylabel(_observable(name).label, parse_math=name in OBSERVABLES)
 

@@ -37,8 +37,8 @@ def write(analysis: "Analysis", processes: int) -> None:
                 min(processes, MOST_PROCESSES), get_context("fork"), _inherited.extend, (jobs,)
             )
             with pool:
-                drawing = pool.map(_draw_inherited, range(len(jobs)))
-                rows, drawn = _write_numbers(analysis, folder), list(drawing)
+                drawing = pool.map(_draw_inherited, reversed(range(len(jobs))))  # slowest first
+                rows, drawn = _write_numbers(analysis, folder), list(drawing)[::-1]
         else:
             rows, drawn = _write_numbers(analysis, folder), [_draw(*job) for job in jobs]
 
