@@ -81,7 +81,8 @@ def points(ax: Axes, x: Any, y: Any, error: Any, index: int, **options: Any) -> 
     """Marks with error bars, as two lines: `errorbar` would take several times as long."""
     look: Any = {"marker": MARKERS[index % len(MARKERS)], "color": colour(index), "ls": "none"}
     look["ms"] = 3.5 if len(x) < 30 else 1.5
-    ax.plot(x, y, **(look | options))
+    known = True if error is None else np.isfinite(error)
+    ax.plot(x, np.where(known, y, np.nan), **(look | options))
     if error is not None:
         ends = np.transpose([y - error, y + error, np.full(len(x), np.nan)]).ravel()
         ax.plot(np.repeat(x, 3), ends, color=colour(index), alpha=options.get("alpha"))

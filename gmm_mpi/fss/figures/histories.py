@@ -57,7 +57,8 @@ def quench(result: Findings) -> Figure | None:
     names = {"abs_m": "$|M|$"} if result.model.is_symmetric else {"m": "$M$"}
     names |= {"m2": "$M^2$", "xi": "$ξ$", "z_links": "broken links"}
     histories = [(p.point, p.quench) for p in shown if p.quench]
-    names = {n: x for n, x in names.items() if any(n in own.means for _, own in histories)}
+    known = {n for _, own in histories for n, y in own.means.items() if np.isfinite(y[0]).any()}
+    names = {name: label for name, label in names.items() if name in known}
     figure, axes = canvas.panels(len(names))
     for ax, (name, ylabel) in zip(axes, names.items(), strict=True):
         for i, ((point, history), label) in enumerate(zip(histories, labels, strict=True)):

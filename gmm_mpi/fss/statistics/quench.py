@@ -15,6 +15,7 @@ from gmm_mpi.store.parts import Arrays, concatenated
 TIMES_PER_DECADE = 20
 MOMENTS = ("m", "abs_m", "m2", "m4", "phi2", "z_links", "m_k2", "m_cos", "m_sin")
 FEWEST_FOR_XI = 10  # chains
+CLEAR = 5  # errors above zero; a smaller ξ is mostly noise
 
 
 class Quench(NamedTuple):
@@ -58,7 +59,8 @@ def quench(chains: list[StoredChain]) -> Quench | None:
     means = jackknife.resample(jackknife.per_count, sums, slots, jackknife.RESAMPLES)
     means["binder"] = quantities.binder(means["m2"], means.pop("m4"))
     if "zero" in means:
-        means["xi"] = quantities.widened_length(point, means.pop("zero"), means.pop("lowest"))
+        xi = quantities.widened_length(point, means.pop("zero"), means.pop("lowest"))
+        means["xi"] = np.where(CLEAR * jackknife.error(xi) < xi[0], xi, np.nan)
     return Quench(start, point.measure_every * (block * rows + (block + 1) / 2), means)
 
 
