@@ -3,6 +3,7 @@
 python benchmarks/calibration.py repeated [STUDIES]    real 2D studies that differ in their seed
 python benchmarks/calibration.py disordered [STUDIES]  likewise, with random quadratic disorder
 python benchmarks/calibration.py planted [STUDIES]     synthetic data with known, non-Ising laws
+python benchmarks/calibration.py joint [STUDIES]       likewise, four models for `analyze --joint`
 """
 
 import sys
@@ -16,12 +17,20 @@ from tests.trials.calibration import (
     coverage,
     disordered_study,
     planted_study,
+    pulls_of_families,
     real_study,
     scatter_over_error,
 )
 
-if __name__ == "__main__":
-    kind, count = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 400
+
+def joint(count):
+    print(f"{'':14} estimates  mean miss  within 1 and 2 total errors (68%, 95%)")
+    for name, pulls in pulls_of_families(range(1, count + 1)).items():
+        covered = (f"{(abs(pulls) <= errors).mean():.0%}" for errors in (1, 2))
+        print(f"{name:14} {len(pulls):9}  {pulls.mean():+9.2f} ", *covered)
+
+
+def single(kind, count):
     study = {"repeated": real_study, "disordered": disordered_study, "planted": planted_study}[kind]
     print(f"{'':14} estimates  scatter/statistical  within 1 and 2 total errors (68%, 95%)")
     for name, rows in collect(map(study, range(1, count + 1))).items():
@@ -30,3 +39,8 @@ if __name__ == "__main__":
         else:
             covered = (f"{coverage(rows, TRUTH[name], errors):.0%}" for errors in (1, 2))
             print(f"{name:14} {len(rows):9}  {'':19} ", *covered)
+
+
+if __name__ == "__main__":
+    kind, count = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 400
+    joint(count) if kind == "joint" else single(kind, count)

@@ -51,14 +51,19 @@ def status(directory: str, as_json: bool) -> None:
 @click.option("--method", type=click.Choice(["default", "paper"]), default="default")
 @click.option("-o", "--out", metavar="OUT", help="Default: the first DIR's analysis/.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A key of [analysis].")
-def analyze(directories: tuple, method: str, out: str | None, overrides: tuple) -> None:
+@click.option("--joint", is_flag=True, help="Also fit the values of sigma2 together.")
+def analyze(
+    directories: tuple, method: str, out: str | None, overrides: tuple, joint: bool
+) -> None:
     """Find v_c and the exponents; write figures and a report."""
     from gmm_mpi.study.reading import overridden
 
     gc.set_threshold(100_000)  # Matplotlib's many objects would set it off all the time
     keys: dict = {}
     overridden(keys, ("analysis." + pair.lower().removeprefix("analysis.") for pair in overrides))
-    analysis = gmm_mpi.analyze(directories, method, out, keys.get("analysis"), write=False)
+    analysis = gmm_mpi.analyze(
+        directories, method, out, keys.get("analysis"), write=False, joint=joint
+    )
     analysis.write(1 if "mpi4py.MPI" in sys.modules else len(os.sched_getaffinity(0)))
     gc.freeze()  # which spares a last collection
     click.echo(f"{analysis.table()}\n\nFigures and the report: {analysis.out / 'report.html'}")

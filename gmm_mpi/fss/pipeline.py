@@ -8,7 +8,8 @@ from typing import Any
 
 from gmm_mpi.errors import BadInput
 from gmm_mpi.fss.report import tables
-from gmm_mpi.fss.results import Findings, ModelResult, Scan
+from gmm_mpi.fss.results import Findings, Joint, ModelResult, Scan
+from gmm_mpi.fss.scaling.joint import joint_fits
 from gmm_mpi.fss.scaling.models import analyze_chains
 from gmm_mpi.fss.scaling.scans import find_scans
 from gmm_mpi.fss.statistics.loading import Directories, as_paths, read_stores
@@ -24,12 +25,14 @@ class Analysis:
     complete: bool
     models: list[ModelResult]
     scans: list[Scan]
+    joint: list[Joint]
     out: Path
 
     def named(self) -> dict[str, Findings]:
         """By what the names of their files begin with."""
         several = len(self.models) > 1
-        found: dict[str, Findings] = {f"scan{i}_": x for i, x in enumerate(self.scans, 1)}
+        found: dict[str, Findings] = {f"joint{i}_": x for i, x in enumerate(self.joint, 1)}
+        found |= {f"scan{i}_": x for i, x in enumerate(self.scans, 1)}
         return found | {f"model{i}_" * several: x for i, x in enumerate(self.models, 1)}
 
     def shown(self) -> dict[str, Findings]:
@@ -44,7 +47,7 @@ class Analysis:
         return "\n\n".join(parts)
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [result.to_json() for result in self.models]
+        return [result.to_json() for result in (*self.models, *self.joint)]
 
     def write(self, processes: int = 1) -> None:
         """The numbers, the figures and the report, into `out`. Each file appears whole.
@@ -60,12 +63,16 @@ def analyze(
     out: str | os.PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     write: bool = True,
+    joint: bool = False,
 ) -> Analysis:
     """Finite-size scaling of one or several output directories, finished or not. One process
     calls this. `settings` replace keys of the first study's [analysis] table. Files go to `out`,
-    by default the first directory's analysis/, unless `write` is false."""
+    by default the first directory's analysis/, unless `write` is false. With `joint`, models
+    that differ in σ² alone are also fitted together."""
     if method not in METHODS:
         raise BadInput(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
+    if joint and method != "default":
+        raise BadInput("a joint fit needs the default method")
     paths = as_paths(directories)
     stores = read_stores(paths)
     chosen = read_settings(stores[0].study.get("analysis") or {}, settings or {})
@@ -74,7 +81,8 @@ def analyze(
         raise BadInput(f"{folder} is a file: name a directory for the results")
     models = analyze_chains((chain for store in stores for chain in store.chains), method, chosen)
     complete = all(store.complete for store in stores)
-    analysis = Analysis(paths, method, complete, models, find_scans(models, chosen), folder)
+    across = find_scans(models, chosen), joint_fits(models, chosen) if joint and models else []
+    analysis = Analysis(paths, method, complete, models, *across, folder)
     if write:
         analysis.write()
     return analysis

@@ -96,6 +96,17 @@ class Findings:
         """The parameter's value at the transition."""
         return self.estimates.get(self.axis.critical_name, Estimate(reason="none is sought"))
 
+    def withhold(self, reason: str) -> None:
+        """Whatever has no estimate yet."""
+        for name in ALWAYS:
+            self.estimates.setdefault(name, Estimate(reason=reason))
+
+    def add_relations(self) -> None:
+        gamma, beta = self.estimates["gamma_over_nu"], self.estimates["beta_over_nu"]
+        self.estimates["nu"] = derive(lambda y: 1 / y, self.estimates["one_over_nu"])
+        self.estimates["eta"] = derive(lambda g: 2 - g, gamma)
+        self.estimates["hyperscaling"] = derive(lambda b, g: 2 * b + g, beta, gamma)
+
     def showcase(self, points: list[PointAverages]) -> list[PointAverages]:
         """For each shape, the sound point nearest to the transition, or else to the median."""
         sound = [(self.axis.of(p.point), p) for p in points if p.means]
@@ -125,20 +136,10 @@ class ModelResult(Findings):
     distributions: list[Distribution] = field(default_factory=list)
     is_in_scans: bool = False  # which then stand for it in the report
 
-    def withhold(self, reason: str) -> None:
-        """Whatever has no estimate yet."""
-        for name in ALWAYS:
-            self.estimates.setdefault(name, Estimate(reason=reason))
-
-    def set_critical_point(self, resamples: np.ndarray, systematic: float) -> None:
+    def with_rounding(self, resamples: np.ndarray, systematic: float) -> Estimate:
+        """An estimate of v_c."""
         shift = max(rounding(p.point).coupling for p in self.points if not p.diagnostics.reason)
-        self.estimates["v_c"] = Estimate(resamples, math.hypot(systematic, shift * resamples[0]))
-
-    def add_relations(self) -> None:
-        gamma, beta = self.estimates["gamma_over_nu"], self.estimates["beta_over_nu"]
-        self.estimates["nu"] = derive(lambda y: 1 / y, self.estimates["one_over_nu"])
-        self.estimates["eta"] = derive(lambda g: 2 - g, gamma)
-        self.estimates["hyperscaling"] = derive(lambda b, g: 2 * b + g, beta, gamma)
+        return Estimate(resamples, math.hypot(systematic, shift * resamples[0]))
 
     def to_json(self) -> dict[str, Any]:
         shapes = [
@@ -186,6 +187,52 @@ class Scan(Findings):
             del entry[self.axis.field][self.axis.place]["strength"]
         else:
             del entry["sigma2"]
+        return entry
+
+
+class SlowCorrection(NamedTuple):
+    omega: Estimate
+    exponent: float  # the ω in use, even if the estimate is withheld
+    length: int
+    amplitudes: list[Estimate]  # of U at that length, for each model; empty if they are unknown
+
+
+@dataclass(eq=False)
+class Joint(Findings):
+    """Models that differ in σ², fitted together."""
+
+    members: list[ModelResult] = field(default_factory=list)
+    couplings: list[Estimate] = field(default_factory=list)  # v_c of each
+    fixed_ratio: float = math.nan  # ξ/L
+    slow: SlowCorrection = SlowCorrection(Estimate(), math.nan, 0, [])
+
+    @property
+    def title(self) -> str:
+        variances = ", ".join(f"{member.model.sigma2:g}" for member in self.members)
+        return f"{self.model.dim}D, joint fit" + (f" of σ² = {variances}" if variances else "")
+
+    def withhold(self, reason: str) -> None:
+        for name in (*ALWAYS, "omega", "sigma2_star"):
+            self.estimates.setdefault(name, Estimate(reason=reason))
+
+    def compared(self) -> dict[str, list[Estimate]]:
+        """For each member."""
+        found = {"v_c": self.couplings, "slow_amplitude": self.slow.amplitudes}
+        return {name: own for name, own in found.items() if own and self.laws}
+
+    def to_json(self) -> dict[str, Any]:
+        entry: dict[str, Any] = {"joint": True} | super().to_json()
+        entry |= {"sigma2": None, "points": [], "models": []}
+        for law in self.laws.values():
+            entry |= {"fixed_xi_over_L": self.fixed_ratio, "amplitude_L": self.slow.length}
+            for i, member in enumerate(self.members):
+                own, binder = law.measured.groups == i, law.measured.values[..., 0]
+                row = {"sigma2": member.model.sigma2, "L": law.measured.lengths[own].tolist()}
+                row["binder"] = binder[0, own].tolist()
+                row["binder_err"] = jackknife.error(binder[:, own]).tolist()
+                entry["models"].append(
+                    row | {n: x[i].to_json() for n, x in self.compared().items()}
+                )
         return entry
 
 

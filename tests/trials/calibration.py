@@ -7,6 +7,7 @@ import numpy as np
 
 import gmm_mpi
 from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.scaling.joint import joint_fits
 from gmm_mpi.fss.scaling.models import analyze_points
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.diagnostics import Diagnostics
@@ -44,9 +45,9 @@ def real_study(seed, **changes):
         return gmm_mpi.analyze(folder, write=False).models[0]
 
 
-def planted_point(length, corrections, noise, rng, offset):
+def planted_point(length, corrections, noise, rng, offset, model=MODEL):
     """Moments that follow TRUTH. `corrections` are relative, on ξ/L, U, ⟨M²⟩, ⟨|M|⟩ and v − v_c."""
-    point = Point(MODEL, (length, length), TRUTH["v_c"] + offset / length)
+    point = Point(model, (length,) * model.dim, TRUTH["v_c"] + offset / length)
     v = point.v + blocksums.span(point) * blocksums.NODES
     x = 0.4 * (v - TRUTH["v_c"]) * length ** TRUTH["one_over_nu"] * (1 + corrections[4])
     # As in real data, most of the noise is one slow mode that acts like a shift of v.
@@ -60,12 +61,17 @@ def planted_point(length, corrections, noise, rng, offset):
         1 + corrections[:4, None, None]
     )
     xi, binder = 0.8 * length * xi, TRUTH["binder_star"] * binder
-    m2, m = m2 * length ** (TRUTH["gamma_over_nu"] - 2), m * length ** -TRUTH["beta_over_nu"]
+    m2, m = (
+        m2 * length ** (TRUTH["gamma_over_nu"] - model.dim),
+        m * length ** -TRUTH["beta_over_nu"],
+    )
     moments = {"mz2": m2, "mz4": 3 * (1 - binder) * m2**2, "abs_mz": m, "mz_squared": 0 * m}
     moments |= {"mz_k2": m2 / (1 + (2 * np.sin(np.pi / length) * xi) ** 2)}
     moments |= {"m2": m2, "abs_m_squared": 0 * m, "binder": binder}
     tau = length**PLANTED_Z * (1 + corrections[4])
-    checks = Diagnostics(tau=tau, tau_error=0.01 * tau, slowest=1.0, energy_variance=1 / length**2)
+    checks = Diagnostics(
+        tau=tau, tau_error=0.01 * tau, slowest=1.0, energy_variance=1 / point.sites
+    )
     grids = {f"grid_{name}": y for name, y in moments.items()}
     return PointAverages(point, 1, 1, 10**6, checks, grids, jackknife.RESAMPLES)
 
@@ -80,6 +86,36 @@ def planted_study(seed, sizes=(16, 32, 64, 128, 256), offset=0.02, noise=5e-4):
         for n in sizes
     ]
     return analyze_points(MODEL, points, "default", Settings())
+
+
+def planted_family(seed, sizes=(8, 12, 16, 24, 32, 48), noise=1e-3, slow=0.4):
+    """The joint fit of four 3D models, and its truth. The slow correction is about 1% at L = 16."""
+    rng = np.random.default_rng(seed)
+    truth = {name: TRUTH[name] for name in NAMES[1:]}
+    truth |= {"omega": rng.uniform(0.6, 1.1), "sigma2_star": rng.uniform(0.04, 0.11)}
+    factors = rng.normal(size=5) + [0, 3, 0, 0, 0]  # so that U at fixed ξ/L does show it
+    fast, members = rng.uniform(1.8, 2.3), []
+    for sigma2 in (0.02, 0.06, 0.1, 0.15):
+        model, own = Model(sigma2, ("periodic",) * 3), rng.normal(size=5) * 0.003
+        a = slow * (sigma2 - truth["sigma2_star"]) / (1 + 3 * sigma2) / 3
+        ladder = {
+            n: a * factors * (16 / n) ** truth["omega"] + own * (16 / n) ** fast for n in sizes
+        }
+        points = [
+            planted_point(n, x, noise * n / 16, rng, 0.1 / n**0.5, model) for n, x in ladder.items()
+        ]
+        members.append(analyze_points(model, points, "default", Settings()))
+    return joint_fits(members, Settings())[0], truth
+
+
+def pulls_of_families(seeds, **changes):
+    """For each name, the misses in total errors, where there is an estimate."""
+    pulls = defaultdict(list)
+    for joint, truth in (planted_family(seed, **changes) for seed in seeds):
+        for name, value in truth.items():
+            if not (x := joint.estimates[name]).reason:
+                pulls[name].append((x.value - value) / x.error)
+    return {name: np.array(found) for name, found in pulls.items()}
 
 
 def scatter_over_error(rows):

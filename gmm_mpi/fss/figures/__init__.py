@@ -1,4 +1,4 @@
-"""Figures. Each function takes a `ModelResult` or a `Scan` and returns a Matplotlib figure, or None
+"""Figures. Each function takes one kind of `Findings`, and returns a Matplotlib figure, or None
 when the data do not allow it. Its docstring is its caption in the report."""
 
 from gmm_mpi.fss.figures.arrays import (
@@ -39,6 +39,7 @@ from gmm_mpi.fss.figures.surveys import (
     renormalized_coupling,
     specific_heat_scaling,
 )
+from gmm_mpi.fss.figures.together import fixed_binder, slow_amplitude
 
 _CURVES = (binder, correlation_length, crossings, susceptibility, magnetization, response, energy)
 _AGAINST_L = (susceptibility_scaling, magnetization_scaling, slope_scaling, layer_scaling)
@@ -48,5 +49,6 @@ _ARRAYS = (profiles, radial_profiles, correlators, effective_mass, structure_fac
 _OF_EITHER = (observables, *_ARRAYS, quench, snapshots, residuals, drift)
 OF_A_MODEL = (*_CURVES, *_AGAINST_L, *_PEAKS, *_UNIVERSAL, *_OF_EITHER)
 OF_A_SCAN = (isotherm, estimates, *_CURVES, *_OF_EITHER)
+OF_A_JOINT_FIT = (fixed_binder, slow_amplitude, drift)
 
-__all__ = ["OF_A_MODEL", "OF_A_SCAN", "phase_diagram", "save"]
+__all__ = ["OF_A_JOINT_FIT", "OF_A_MODEL", "OF_A_SCAN", "phase_diagram", "save"]

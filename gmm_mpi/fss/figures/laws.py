@@ -177,7 +177,7 @@ def residuals(result: Findings) -> Figure | None:
     for ax, (name, law) in zip(axes, laws.items(), strict=True):
         measured, best = law.measured, law.best
         kept = measured.lengths >= best.min_length
-        pulls = ((measured.values[0] - best.fitted) / measured.errors)[kept]
+        pulls = (best.residuals / measured.errors)[kept]
         for i, channel in enumerate(measured.channels):
             x = measured.lengths[kept] * 1.03**i
             canvas.points(ax, x, pulls[:, i], None, i, label=tex(channel) if channel else None)

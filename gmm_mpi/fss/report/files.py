@@ -12,12 +12,17 @@ import numpy as np
 
 from gmm_mpi.fss import figures
 from gmm_mpi.fss.report import page, tables
-from gmm_mpi.fss.results import Scan
+from gmm_mpi.fss.results import Joint, ModelResult, Scan
 from gmm_mpi.fss.statistics.export import Row, as_csv, as_json
 
 if TYPE_CHECKING:
     from gmm_mpi.fss.pipeline import Analysis
 
+FIGURES: dict[type, tuple[Callable, ...]] = {
+    ModelResult: figures.OF_A_MODEL,
+    Scan: figures.OF_A_SCAN,
+    Joint: figures.OF_A_JOINT_FIT,
+}
 MOST_PROCESSES = 8  # a login node has many cores, and many users
 Job = tuple[Callable, Any, Path]  # a figure's function, its subject, and its files' stem
 _inherited: list[Job] = []  # by a forked process, which saves sending it the results
@@ -30,7 +35,7 @@ def write(analysis: "Analysis", processes: int) -> None:
         folder, shown = Path(name), analysis.shown()
         jobs: list[Job] = [(figures.phase_diagram, analysis.models, folder / "phase_diagram")]
         for prefix, result in shown.items():
-            functions = figures.OF_A_SCAN if isinstance(result, Scan) else figures.OF_A_MODEL
+            functions = FIGURES[type(result)]
             jobs += [(draw, result, folder / f"{prefix}{draw.__name__}") for draw in functions]
         if processes > 1:
             pool = ProcessPoolExecutor(
@@ -73,8 +78,8 @@ def _write_numbers(analysis: "Analysis", folder: Path) -> dict[int, Row]:
     rows = [row for entry in entries for row in entry["points"]]
     texts = {
         "results.json": as_json(entries),
-        "results.csv": tables.spreadsheet([*analysis.models, *analysis.scans]),
-        "results.tex": tables.latex([*analysis.models, *analysis.scans]),
+        "results.csv": tables.spreadsheet([*analysis.models, *analysis.scans, *analysis.joint]),
+        "results.tex": tables.latex([*analysis.models, *analysis.scans, *analysis.joint]),
         "points.csv": as_csv(rows),
     }
     if analysis.scans:
@@ -94,8 +99,10 @@ def _write_numbers(analysis: "Analysis", folder: Path) -> dict[int, Row]:
 
 def _remove_earlier(out: Path, folder: Path) -> None:
     """A file left by an earlier analysis would pass for a part of this one."""
-    every = (*figures.OF_A_MODEL, *figures.OF_A_SCAN, figures.phase_diagram)
-    ours = rf"((model|scan)\d+_)?({'|'.join(f.__name__ for f in every)})\.(png|pdf)|scans\.json"
+    every = (*sum(FIGURES.values(), ()), figures.phase_diagram)
+    ours = (
+        rf"((model|scan|joint)\d+_)?({'|'.join(f.__name__ for f in every)})\.(png|pdf)|scans\.json"
+    )
     for path in out.iterdir() if (out / "report.html").exists() else ():
         if re.fullmatch(ours, path.name) and not (folder / path.name).exists():
             path.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gmm_mpi.fss.notation import exponents_text, symbol, with_error
 from gmm_mpi.fss.parameters import VARIANCE
-from gmm_mpi.fss.results import Findings, Scan
+from gmm_mpi.fss.results import Findings, Joint, Scan
 from gmm_mpi.fss.scaling import universality
 from gmm_mpi.fss.statistics.export import as_csv
 
@@ -74,8 +74,8 @@ def withheld(result: Findings) -> list[str]:
 
 
 def comparison(result: Findings) -> list[list[str]]:
-    """The estimates of a scan's members, one row each, under their headings."""
-    if not isinstance(result, Scan) or not (compared := result.compared()):
+    """The estimates of its member models, one row each, under their headings."""
+    if not isinstance(result, Scan | Joint) or not (compared := result.compared()):
         return []
     rows = [[result.axis.text, *map(symbol, compared)]]
     for member, *found in zip(result.members, *compared.values(), strict=True):

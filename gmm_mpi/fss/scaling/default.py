@@ -74,7 +74,7 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         return result.withhold(
             f"these sizes are too small to fix v_c: add L = {2 * length} and {4 * length}"
         )
-    result.set_critical_point(*law.parameter(0))
+    result.estimates["v_c"] = result.with_rounding(*law.parameter(0))
     stars = {name: Estimate(*law.parameter(1 + i)) for i, name in enumerate(ratios)}
 
     fixed = {name: star.value for name, star in stars.items()}

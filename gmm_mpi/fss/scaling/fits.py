@@ -31,6 +31,12 @@ class FitData:
     origin: float = 0.0  # of the first parameter
     units: float | np.ndarray = 1.0  # in which each channel's amplitudes are of order one
     length: str = "L"  # the symbol of `lengths`, which ascend
+    groups: np.ndarray | int = 0  # of each size; every group has its own corrections
+    with_priors: int = 0  # so many of the last parameters are N(0, 1) too
+
+    @property
+    def group_count(self) -> int:
+        return int(np.max(self.groups)) + 1
 
     @property
     def errors(self) -> np.ndarray:
@@ -46,7 +52,8 @@ class Fit:
     chi2: np.ndarray  # of each resample
     dof: float
     fitted: np.ndarray  # size, channel
-    amplitudes: np.ndarray  # ω, channel; of L^−ω
+    residuals: np.ndarray  # likewise
+    amplitudes: np.ndarray  # ω, channel; of L^−ω, in the first group
 
     def corrections(self, lengths: np.ndarray) -> np.ndarray:
         """By length and channel."""
@@ -118,13 +125,16 @@ def fit(
     channels, leading = measured.design.shape[1:]
     powers = [omega**2 / 2 * (scale / measured.lengths) ** omega for omega in omegas]
     units = measured.units * np.eye(channels)
-    design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in powers)])
+    own = [(measured.groups == group) * x for group in range(measured.group_count) for x in powers]
+    design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in own)])
     covariance = measured.covariance[kept] * (1 + 1e-9 * np.eye(channels))
     whiten = np.linalg.inv(np.linalg.cholesky(covariance))
     rows = (whiten @ design[kept]).reshape(-1, design.shape[2])
     data = np.einsum("lab,jlb->jla", whiten, measured.values[:, kept]).reshape(-1, len(rows))
 
-    solver = np.linalg.pinv(np.vstack([rows, np.eye(design.shape[2])[leading:]]))
+    solver = np.linalg.pinv(
+        np.vstack([rows, np.eye(design.shape[2])[leading - measured.with_priors :]])
+    )
     parameters = data @ solver[:, : len(rows)].T
     chi2 = np.square(data - parameters @ rows.T).sum(axis=1)
     dof = len(rows) - np.trace(rows @ solver[:, : len(rows)])
@@ -132,9 +142,11 @@ def fit(
     parameters[:, 0] += measured.origin
     errors = np.linalg.norm(solver, axis=1)
     factors = np.array([omega**2 / 2 * scale**omega for omega in omegas])[:, None]
-    amplitudes = parameters[0, leading:].reshape(-1, channels) * factors * measured.units
-    found = parameters[:, :leading], errors[:leading], chi2, dof, fitted, amplitudes
-    return Fit(min_length, omegas, *found)
+    amplitudes = (
+        parameters[0, leading:].reshape(-1, channels)[: len(omegas)] * factors * measured.units
+    )
+    found = parameters[:, :leading], errors[:leading], chi2, dof, fitted
+    return Fit(min_length, omegas, *found, measured.values[0] - fitted, amplitudes)
 
 
 def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
@@ -143,12 +155,17 @@ def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
     return [omegas, (round(0.85 * first, 2), *rest), (*omegas, round(first + omegas[-1], 2))]
 
 
-def average_fits(measured: FitData, omegas: tuple[float, ...], scale: float) -> Law:
+def average_fits(
+    measured: FitData, omegas: tuple[float, ...], scale: float, fit: Callable[..., Fit] = fit
+) -> Law:
     """Weigh each ansatz and smallest L by Akaike's criterion, counting each datum left out as a
     parameter (W. I. Jay and E. T. Neil, 2021). That is exp(dof − χ²/2)."""
-    lengths = np.unique(measured.lengths).tolist()
-    least = max(4, 2 + measured.design.shape[2] // len(measured.channels))  # that a fit keeps
-    smallest = lengths[: max(len(lengths) - least + 1, 2)] if len(lengths) >= least else lengths[:1]
+    parameters = measured.design.shape[2] // (len(measured.channels) * measured.group_count)
+    least = max(4, 2 + parameters)  # sizes that a fit keeps of every group
+    groups = np.broadcast_to(measured.groups, measured.lengths.shape)
+    ladders = (np.unique(measured.lengths[groups == group]) for group in np.unique(groups))
+    last = min(x[max(len(x) - least, 1)] if len(x) >= least else x[0] for x in ladders)
+    smallest = np.unique(measured.lengths[measured.lengths <= last]).tolist()
     smallest = smallest[:: 1 + len(smallest) // MOST_CUTS]
     fits = [fit(measured, n, terms, scale) for terms in ansatzes(omegas) for n in smallest]
     score = np.array([fit.dof - fit.chi2 / 2 for fit in fits])

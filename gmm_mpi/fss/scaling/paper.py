@@ -82,7 +82,7 @@ def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: 
     def at_critical(curves: dict[int, Polynomial], order: int = 0) -> dict[int, np.ndarray]:
         return {n: abs(f(v_c, order)) for n, f in curves.items() if f.low <= v_c[0] <= f.high}
 
-    result.set_critical_point(over_chains(v_c), 0.0)
+    result.estimates["v_c"] = result.with_rounding(over_chains(v_c), 0.0)
     star = np.mean([curve(v_c) for curve in curves.values()], axis=0)
     result.estimates["binder_star"] = Estimate(over_chains(star))
     moments = at_critical(polynomials("magnetization", magnetization, CROSSING_WINDOW))

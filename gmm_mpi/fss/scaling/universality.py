@@ -53,6 +53,8 @@ def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
     values |= {"delta": (model.dim - beta) / beta, "one_over_delta": beta / (model.dim - beta)}
     for name, term in pinning(model).items():  # a lone site only polarises its surroundings
         values[f"{name}_profile_exponent"] = beta if None in term.at else 2 * beta
+    if model.dim == 3:
+        values["omega"] = 0.8297
     if model.dim in COUPLINGS:
         values |= {"g_r_star": COUPLINGS[model.dim], "z_heatbath": LOCAL_DYNAMICS[model.dim]}
     if model.dim == 2 and model.is_symmetric and not model.defects:

@@ -1,0 +1,140 @@
+"""Clean models that differ in σ² alone, fitted together at a fixed ξ/L.
+
+They share the exponents and the critical ratios. Each has its own v_c, its own constants and its
+own fast corrections. The slow correction is in `slow_correction`.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from gmm_mpi.fss.parameters import VARIANCE
+from gmm_mpi.fss.results import MEASURED, Estimate, Joint, ModelResult, derive
+from gmm_mpi.fss.scaling import fits, slow_correction, universality
+from gmm_mpi.fss.scaling.fits import FitData, Law
+from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.fss.statistics.reweighting import Size
+from gmm_mpi.store.features import Columns
+from gmm_mpi.study.settings import Settings
+
+# U, which defines the slow amplitude; ξ/L; and the logarithms of χ, |M| and the two ratios' slopes.
+CHANNELS = ("binder", "xi_over_L", "chi", "abs_m", "xi_over_L_slope", "binder_slope")
+UNITS = np.array([0.2, 1, 1, 0.5, 1, 1])  # for the prior on corrections
+SHARED = (*MEASURED, "binder_fixed", "xi_over_L_star")  # then come each model's own
+OWN = 5  # v_c, and the constants of the logarithms
+FEWEST_SIZES = 3
+
+
+def joint_fits(results: list[ModelResult], settings: Settings) -> list[Joint]:
+    """One for each dimension and aspect ratio, and at least one."""
+    classes = defaultdict(list)
+    for x in results:
+        if x.sizes and not x.model.terms and set(x.model.boundary) == {"periodic"}:
+            classes[tuple(Fraction(n, min(x.shape)) for n in x.shape)].append(x)
+    found = []
+    for members in [own for own in classes.values() if len(own) > 1] or [results[:1]]:
+        found.append(
+            joint := Joint(members[-1].model, "joint", [], VARIANCE, shape=members[-1].shape)
+        )
+        if len(members) > 1:
+            _estimate(joint, members, settings)
+        joint.withhold(
+            "it takes two clean periodic models with sound data, of one dimension and aspect "
+            "ratio: run several values of sigma2"
+        )
+    return found
+
+
+def _estimate(joint: Joint, members: list[ModelResult], settings: Settings) -> None:
+    stars = [x.estimates["xi_over_L_star"] for x in members if not x.critical.reason]
+    if not stars:
+        return joint.withhold(f"no model has found its v_c: {members[-1].critical.reason}")
+    # Any fixed value would do, but far from the critical one it brings corrections of its own.
+    fixed = float(np.average([x.value for x in stars], weights=[x.error**-2 for x in stars]))
+    for _ in range(2):
+        tables = {x: table for x in members if len(table := _table(x, fixed)) >= FEWEST_SIZES}
+        if len(tables) < 2:
+            break
+        joint.fixed_ratio, joint.members = fixed, list(tables)
+        measured, origins = _fit_data(list(tables.values()), fixed)
+        law, joint.slow = slow_correction.fitted(measured, joint.model, settings.omega)
+        fixed = float(law.parameter(SHARED.index("xi_over_L_star"))[0][0])
+    if not joint.members:
+        return joint.withhold(
+            f"fewer than two models have {FEWEST_SIZES} sizes that reach ξ/L = {fixed:.3f}: "
+            "add sizes, or couplings near each v_c"
+        )
+    if law.failure:
+        return joint.withhold(law.failure)
+    if missed := [f"{x.model.sigma2:g}" for x in members if x not in joint.members]:
+        joint.notes.append(f"σ² = {', '.join(missed)} is left out: too few sizes reach its v_c.")
+    _report(joint, law, origins)
+    return None
+
+
+def _ratio(size: Size, name: str, moments: Columns) -> np.ndarray:
+    return quantities.ratios(size.point, moments)[name]
+
+
+def _table(member: ModelResult, fixed: float) -> dict[int, np.ndarray]:
+    """For each size that reaches the fixed ξ/L: the channels there, with v in place of ξ/L."""
+    table = {}
+    for size in member.sizes:
+        xi, binder = (partial(_ratio, size, name) for name in ("xi_over_L", "binder"))
+        roots = (size.solve(xi, fixed, (low + high) / 2) for low, high in size.intervals)
+        if (root := next((x for x in roots if x is not None), None)) is None:
+            continue
+        v, offset = root[0], root - root[0]
+        x = size.moments(v, offset)
+        powers = (
+            size.point.sites * x["mz2"],
+            x["abs_mz"],
+            *(size.slope(f, v, offset) for f in (xi, binder)),
+        )
+        if np.min(powers) > 0:
+            table[size.length] = size.quietest(v, np.transpose([binder(x), root, *np.log(powers)]))
+    return table
+
+
+def _fit_data(tables: list[dict[int, np.ndarray]], fixed: float) -> tuple[FitData, list[float]]:
+    """With the v that each model's v_c counts from. Its tangent carries ξ/L there."""
+    origins = [float(table[max(table)][0, 1]) for table in tables]
+    rows = sorted((length, group) for group, table in enumerate(tables) for length in table)
+    values = np.stack([tables[group][length] for length, group in rows], axis=1)
+    design = np.zeros((len(rows), len(CHANNELS), len(SHARED) + OWN * len(tables)))
+    for i, (length, group) in enumerate(rows):
+        slope, own = np.exp(values[0, i, 4]), len(SHARED) + OWN * group
+        values[:, i, 1] = fixed + (origins[group] - values[:, i, 1]) * slope
+        design[i, [2, 3, 4, 5], [0, 1, 2, 2]] = np.log(length) * np.array([1, -1, 1, 1])
+        design[i, [0, 1], [3, 4]] = 1
+        design[i, 1:, own : own + OWN] = np.diag([-slope, 1, 1, 1, 1])
+    lengths, groups = np.transpose(rows)
+    measured = FitData(lengths, CHANNELS, values, design, fits.covariance_of(values), units=UNITS)
+    return replace(measured, groups=groups), origins
+
+
+def _report(joint: Joint, law: Law, origins: list[float]) -> None:
+    shared = {name: Estimate(*law.parameter(i)) for i, name in enumerate(SHARED)}
+    joint.laws[SHARED[0]] = law
+    joint.estimates["v_c"] = Estimate(reason="each model has its own")
+    joint.estimates |= {name: shared[name] for name in MEASURED}
+    joint.add_relations()
+    # Along the curve of U against ξ/L, from the fixed value to the critical one.
+    rise = float(np.exp(np.diff(law.measured.values[0, -1, 4:])[0]))
+    joint.estimates["binder_star"] = derive(
+        lambda u, xi: u + rise * (xi - joint.fixed_ratio),
+        *(shared[name] for name in ("binder_fixed", "xi_over_L_star")),
+    )
+    joint.estimates |= {name: shared[name] for name in ("xi_over_L_star", "binder_fixed")}
+    for group, (member, origin) in enumerate(zip(joint.members, origins, strict=True)):
+        shift, systematic = law.parameter(len(SHARED) + OWN * group)
+        joint.couplings.append(member.with_rounding(origin + shift, systematic))
+    joint.estimates["omega"] = joint.slow.omega
+    variances = np.array([member.model.sigma2 for member in joint.members])
+    joint.estimates["sigma2_star"] = slow_correction.zero(variances, joint.slow.amplitudes)
+    joint.notes.append(f"All is taken at ξ/L = {joint.fixed_ratio:.4f}.")
+    if joint.model.dim == 4:
+        joint.notes.append(f"ω = {universality.OMEGAS[4]} only stands in for logarithms.")
