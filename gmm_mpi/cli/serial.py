@@ -64,7 +64,8 @@ def analyze(
     analysis = gmm_mpi.analyze(
         directories, method, out, keys.get("analysis"), write=False, joint=joint
     )
-    analysis.write(1 if "mpi4py.MPI" in sys.modules else len(os.sched_getaffinity(0)))
+    may_fork = sys.platform == "linux" and "mpi4py.MPI" not in sys.modules
+    analysis.write(len(os.sched_getaffinity(0)) if may_fork else 1)
     gc.freeze()  # which spares a last collection
     click.echo(f"{analysis.table()}\n\nFigures and the report: {analysis.out / 'report.html'}")
 

@@ -67,7 +67,8 @@ def of_signs(point: Point, columns: Columns) -> Arrays:
         if f"{layer.name}_z" in columns:
             own = columns[f"{layer.name}_z"] / layer.sites(point)
             found[f"{layer.name}_overlap"] = mz * own
-            found |= {} if point.model.is_symmetric else {f"{layer.name}_mz": own}
+            if not point.model.is_symmetric:
+                found[f"{layer.name}_mz"] = own
     for name in (f"{region.name}_far_z" for region in shells(point) if "radial" in point.measure):
         found[name] = columns[name]
     return found

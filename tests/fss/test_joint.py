@@ -20,7 +20,7 @@ def test_total_errors_cover_planted_laws_and_would_not_without_the_slow_term(mon
 
     for name in ("FIRST", "SECOND", "RESOLVED"):  # so that U alone has it, come what may
         monkeypatch.setattr(slow_correction, name, 1e-9)
-    planted = calibration.pulls_of_families([1]).get("gamma_over_nu", [np.inf])
+    planted = calibration.pulls_of_families([1], slow=0.8).get("gamma_over_nu", [np.inf])
     assert abs(planted[0]) > 4
 
 

@@ -18,7 +18,6 @@ from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.measurements import layers
 from gmm_mpi.spec import Point
 from gmm_mpi.store.blocksums import span
-from gmm_mpi.store.features import Columns
 from gmm_mpi.store.parts import Arrays
 from gmm_mpi.study.settings import Settings
 
@@ -99,17 +98,13 @@ def _exponent(name: str, law: Law) -> Estimate:
     return found
 
 
-def _ratio(size: Size, name: str, moments: Columns) -> np.ndarray:
-    return quantities.ratios(size.point, moments)[name]
-
-
 def _curve(size: Size, name: str) -> Curve:
-    return Curve(size.length, size.intervals, lambda v: _ratio(size, name, size.curves(v)))
+    return Curve(size.length, size.intervals, lambda v: size.ratio(name)(size.curves(v)))
 
 
 def _ratios_at(ratios: tuple[str, ...], sizes: list[Size], v: float, stars: Stars) -> FitData:
     def tangent(size: Size, name: str) -> Tangent:
-        quantity = partial(_ratio, size, name)
+        quantity = size.ratio(name)
         x = _curve(size, name).nearest(stars[name], v) if stars else v
         return Tangent(x, size.quietest(x, quantity(size.moments(x))), size.slope(quantity, x)[0])
 
@@ -118,7 +113,7 @@ def _ratios_at(ratios: tuple[str, ...], sizes: list[Size], v: float, stars: Star
 
 def _at_fixed_ratio(size: Size, ratio: str, target: float, near: float) -> Arrays:
     """The logarithms of the quantities that scale as a power of L, by the power's name."""
-    quantity = partial(_ratio, size, ratio)
+    quantity = size.ratio(ratio)
     root = size.solve(quantity, target, near)
     if root is None:
         return {}

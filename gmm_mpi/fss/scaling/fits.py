@@ -132,9 +132,8 @@ def fit(
     rows = (whiten @ design[kept]).reshape(-1, design.shape[2])
     data = np.einsum("lab,jlb->jla", whiten, measured.values[:, kept]).reshape(-1, len(rows))
 
-    solver = np.linalg.pinv(
-        np.vstack([rows, np.eye(design.shape[2])[leading - measured.with_priors :]])
-    )
+    priors = np.eye(design.shape[2])[leading - measured.with_priors :]
+    solver = np.linalg.pinv(np.vstack([rows, priors]))
     parameters = data @ solver[:, : len(rows)].T
     chi2 = np.square(data - parameters @ rows.T).sum(axis=1)
     dof = len(rows) - np.trace(rows @ solver[:, : len(rows)])

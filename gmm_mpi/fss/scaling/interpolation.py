@@ -36,9 +36,7 @@ class Interpolated:
         }
         with np.errstate(all="ignore"):
             straight = {name: STRAIGHTEN[name](y) for name, y in values.items()}
-        near = (CRITICAL_REGION[0] < values["binder"][0]) & (
-            values["binder"][0] < CRITICAL_REGION[1]
-        )
+        near = values["binder"][0].clip(*CRITICAL_REGION) == values["binder"][0]
         near &= np.isfinite(list(straight.values())).all(axis=(0, 1))
         self._near = {n: Data(n, self.length, x[near], y[:, near]) for n, y in straight.items()}
         self._places = np.unique(x[near])

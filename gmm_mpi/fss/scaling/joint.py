@@ -7,7 +7,6 @@ own fast corrections. The slow correction is in `slow_correction`.
 from collections import defaultdict
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from gmm_mpi.fss.parameters import VARIANCE
 from gmm_mpi.fss.results import MEASURED, Estimate, Joint, ModelResult, derive
 from gmm_mpi.fss.scaling import fits, slow_correction, universality
 from gmm_mpi.fss.scaling.fits import FitData, Law
-from gmm_mpi.fss.statistics import quantities
-from gmm_mpi.fss.statistics.reweighting import Size
-from gmm_mpi.store.features import Columns
 from gmm_mpi.study.settings import Settings
 
 # U, which defines the slow amplitude; ξ/L; and the logarithms of χ, |M| and the two ratios' slopes.
@@ -75,15 +71,11 @@ def _estimate(joint: Joint, members: list[ModelResult], settings: Settings) -> N
     return None
 
 
-def _ratio(size: Size, name: str, moments: Columns) -> np.ndarray:
-    return quantities.ratios(size.point, moments)[name]
-
-
 def _table(member: ModelResult, fixed: float) -> dict[int, np.ndarray]:
     """For each size that reaches the fixed ξ/L: the channels there, with v in place of ξ/L."""
     table = {}
     for size in member.sizes:
-        xi, binder = (partial(_ratio, size, name) for name in ("xi_over_L", "binder"))
+        xi, binder = size.ratio("xi_over_L"), size.ratio("binder")
         roots = (size.solve(xi, fixed, (low + high) / 2) for low, high in size.intervals)
         if (root := next((x for x in roots if x is not None), None)) is None:
             continue

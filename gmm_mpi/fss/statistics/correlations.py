@@ -62,7 +62,8 @@ def abscissae(point: Point) -> Arrays:
     """Where the entries of those arrays lie that are not simply numbered."""
     found = {"m_edges": bin_edges(point)} if "distribution" in point.measure else {}
     for axis, kind in enumerate(point.model.boundary if "correlator" in point.measure else ()):
-        found |= {} if kind == "open" else {f"momentum_{axis}": momenta(point, axis)}
+        if kind != "open":
+            found[f"momentum_{axis}"] = momenta(point, axis)
     for region in shells(point) if "radial" in point.measure else ():
         found[f"{region.name}_radius"] = shell_geometry(point, region)[1]
     return found

@@ -63,9 +63,7 @@ def _with_unseen_flips(averages: PointAverages) -> Arrays:
             means[f"grid_{name}"] = factor * means[f"grid_{name}"]
             if (squared := f"grid_{name}_squared") in means:
                 means[squared] = factor**2 * means[squared]
-        if (
-            "grid_virial" in means
-        ):  # a flipped site breaks 2d links, each of which costs 2v² at most
+        if "grid_virial" in means:  # a flipped site breaks 2d links, at up to 2v² each
             jump = 32 * point.model.dim * point.v**2 / point.sites
             for name, added in {"grid_virial": jump, "grid_virial2": jump**2}.items():
                 means[name] = means[name] + added / averages.samples

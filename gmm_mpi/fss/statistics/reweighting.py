@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.store.blocksums import NODES, TO_CHEBYSHEV, span
 from gmm_mpi.store.features import EXTRA, Columns
@@ -137,6 +138,9 @@ class Size:
         return Moments(
             self.names, lambda name: np.einsum("j...k,jk->j...", self._gathered(name, used), basis)
         )
+
+    def ratio(self, name: str) -> Quantity:
+        return lambda moments: quantities.ratios(self.point, moments)[name]
 
     def slope(self, quantity: Quantity, v: float, offset: float | np.ndarray = 0.0) -> np.ndarray:
         step = 1e-4 * span(self.point)
