@@ -29,7 +29,7 @@ SYMBOLS = {
     "omega": ("ω", r"\omega"),
     "sigma2_star": ("σ²*", r"\sigma^{2*}"),
     "binder_fixed": ("U at fixed ξ/L", r"\bar U"),
-    "slow_amplitude": ("slow correction of U", "a"),
+    "slow_amplitude": ("slow amplitude", "a"),
     "one_over_delta": ("1/δ", r"1/\delta"),
     "sigma2_c": ("σ²_c", r"\sigma^2_c"),
     "strength_c": ("critical strength", r"s_c"),

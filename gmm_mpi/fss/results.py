@@ -223,7 +223,7 @@ class Joint(Findings):
     def to_json(self) -> dict[str, Any]:
         entry: dict[str, Any] = {"joint": True} | super().to_json()
         entry |= {"sigma2": None, "points": [], "models": []}
-        for law in self.laws.values():
+        if law := self.laws.get(MEASURED[0]):
             entry |= {"fixed_xi_over_L": self.fixed_ratio, "amplitude_L": self.slow.length}
             for i, member in enumerate(self.members):
                 own, binder = law.measured.groups == i, law.measured.values[..., 0]

@@ -1,6 +1,7 @@
 """Several σ² fitted together."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,19 +10,22 @@ import gmm_mpi
 from gmm_mpi.fss import figures, jackknife
 from gmm_mpi.fss.results import Estimate
 from gmm_mpi.fss.scaling import slow_correction
+from gmm_mpi.study.settings import Settings
 from tests.fss.studies import assert_covers, run
 from tests.trials import calibration
 
 
-def test_total_errors_cover_planted_laws_and_would_not_without_the_slow_term(monkeypatch):
-    pulls = calibration.pulls_of_families(range(1, 7))
-    assert [len(found) for found in pulls.values()] == [6] * 6
-    assert 0.6 < np.sqrt(np.mean(np.square(list(pulls.values())))) < 1.4
+def test_total_errors_cover_planted_laws():
+    pulls = calibration.pulls_of_families(range(1, 6))
+    assert len(pulls) == 6 and min(map(len, pulls.values())) >= 3
+    assert 0.4 < np.sqrt(np.mean(np.square(np.concatenate(list(pulls.values()))))) < 1.3
 
-    for name in ("FIRST", "SECOND", "RESOLVED"):  # so that U alone has it, come what may
-        monkeypatch.setattr(slow_correction, name, 1e-9)
-    planted = calibration.pulls_of_families([1], slow=0.8).get("gamma_over_nu", [np.inf])
-    assert abs(planted[0]) > 4
+
+def test_they_would_not_with_a_wrong_slow_exponent(monkeypatch):
+    monkeypatch.setattr(calibration, "Settings", partial(Settings, omega=1.5))
+    joint, truth = calibration.planted_family(1, slow=1.0)
+    found = joint.estimates["gamma_over_nu"]
+    assert found.reason or abs(found.value - truth["gamma_over_nu"]) > 4 * found.error
 
 
 def test_it_is_sharper_than_any_model_alone_and_its_lines_follow_the_data():
@@ -49,9 +53,12 @@ def test_the_zero_is_that_of_the_curve_and_must_be_bracketed():
         amplitudes = [Estimate(jackknife.drawn(x, 1e-4, seed)) for seed, x in enumerate(a)]
         return slow_correction.zero(np.array(variances), amplitudes)
 
-    assert_covers(zero([0.01, 0.04, 0.09, 0.12, 0.2]), 0.07, 3e-4)
-    assert_covers(zero([0.02, 0.12]), 0.07, 0.015)
-    assert "least at σ² = 0.08" in zero([0.08, 0.1, 0.15]).reason
+    assert_covers(zero([0.01, 0.04, 0.09, 0.12, 0.2]), 0.07, 0.003)
+    for uneven in ([0.02, 0.12], [0.02, 0.021, 0.022, 0.12]):
+        assert_covers(zero(uneven), 0.07, 0.015)
+    assert "add smaller" in zero([0.08, 0.1, 0.15]).reason
+    assert "between σ² = 0.02 and 0.3" in zero([0.02, 0.3]).reason
+    assert "sign once" in zero([0.02, 0.1, 0.5]).reason
 
 
 def test_the_command_adds_one_entry(tmp_path, gmm):

@@ -94,13 +94,16 @@ def planted_family(seed, sizes=(8, 12, 16, 24, 32, 48), noise=1e-3, slow=0.4):
     truth = {name: TRUTH[name] for name in NAMES[1:]}
     truth |= {"omega": rng.uniform(0.6, 1.1), "sigma2_star": rng.uniform(0.04, 0.11)}
     factors = rng.normal(size=5) + [0, 3, 0, 0, 0]  # so that U at fixed ξ/L does show it
-    fast, members = rng.uniform(1.8, 2.3), []
+    squares, fast, members = rng.normal(size=5) * 2, rng.uniform(1.8, 2.3), []
     for sigma2 in (0.02, 0.06, 0.1, 0.15):
         model, own = Model(sigma2, ("periodic",) * 3), rng.normal(size=5) * 0.003
         a = slow * (sigma2 - truth["sigma2_star"]) / (1 + 3 * sigma2) / 3
-        ladder = {
-            n: a * factors * (16 / n) ** truth["omega"] + own * (16 / n) ** fast for n in sizes
-        }
+        fourth, ladder = rng.normal(size=5) * 1e-3, {}
+        for n in sizes:
+            x = a * (16 / n) ** truth["omega"]
+            ladder[n] = (
+                factors * x + squares * x * x + own * (16 / n) ** fast + fourth * (8 / n) ** 4
+            )
         points = [
             planted_point(n, x, noise * n / 16, rng, 0.1 / n**0.5, model) for n, x in ladder.items()
         ]

@@ -35,7 +35,8 @@ def fixed_binder(joint: Joint) -> Figure | None:
 
 @styled
 def slow_amplitude(joint: Joint) -> Figure | None:
-    """The slow correction of U at one size, with total errors. It vanishes at σ²* (the band)."""
+    """The slow correction of U at one size, to first order, with total errors.
+    It vanishes at σ²* (the band)."""
     if not joint.laws or not joint.slow.amplitudes:
         return None
     figure, (ax,) = canvas.panels()
@@ -45,5 +46,5 @@ def slow_amplitude(joint: Joint) -> Figure | None:
     if not (zero := joint.estimates["sigma2_star"]).reason:
         ax.axvspan(zero.value - zero.error, zero.value + zero.error, color="k", alpha=0.12, lw=0)
         ax.set_title(canvas.quoted(joint, "sigma2_star"))
-    ax.set(xlabel="$σ^2$", ylabel=f"slow correction of $U_z$ at $L$ = {joint.slow.length:.0f}")
+    ax.set(xlabel="$σ^2$", ylabel=f"slow amplitude at $L$ = {joint.slow.length:.0f}")
     return figure

@@ -14,7 +14,7 @@ from gmm_mpi.boxes import shape_text
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import symbol, with_error
 from gmm_mpi.fss.report import tables
-from gmm_mpi.fss.results import Findings
+from gmm_mpi.fss.results import Findings, Scan
 from gmm_mpi.fss.statistics import diagnostics
 from gmm_mpi.fss.statistics.export import Row
 
@@ -68,6 +68,7 @@ def _section(
         "title": result.title,
         "critical": "" if critical.reason else summary,
         "lines": tables.lines(result),
+        "is_scan": isinstance(result, Scan),
         "members": tables.comparison(result),
         "withheld": tables.withheld(result),
         "notes": result.notes,

@@ -167,6 +167,8 @@ def average_fits(
     smallest = np.unique(measured.lengths[measured.lengths <= last]).tolist()
     smallest = smallest[:: 1 + len(smallest) // MOST_CUTS]
     fits = [fit(measured, n, terms, scale) for terms in ansatzes(omegas) for n in smallest]
-    score = np.array([fit.dof - fit.chi2 / 2 for fit in fits])
+    # Groups change their ansatz all at once. Counted in full, one fit would take all the weight,
+    # and a term just too small to be seen in any of them would go into no error.
+    score = np.array([fit.dof - fit.chi2 / 2 for fit in fits]) / measured.group_count
     weights = np.exp(score - score.max(axis=0))
     return Law(measured, fits, weights / weights.sum(axis=0))

@@ -18,28 +18,35 @@ from gmm_mpi.study.settings import Settings
 
 # U, which defines the slow amplitude; ξ/L; and the logarithms of χ, |M| and the two ratios' slopes.
 CHANNELS = ("binder", "xi_over_L", "chi", "abs_m", "xi_over_L_slope", "binder_slope")
+U, XI, CHI, ABS_M, XI_SLOPE, U_SLOPE = range(len(CHANNELS))
 UNITS = np.array([0.2, 1, 1, 0.5, 1, 1])  # for the prior on corrections
 SHARED = (*MEASURED, "binder_fixed", "xi_over_L_star")  # then come each model's own
 OWN = 5  # v_c, and the constants of the logarithms
-FEWEST_SIZES = 3
+FEWEST_SIZES = 4  # so that every model lets the smallest be dropped
 
 
 def joint_fits(results: list[ModelResult], settings: Settings) -> list[Joint]:
-    """One for each dimension and aspect ratio, and at least one."""
+    """One for each dimension and aspect ratio with two models, or else one that says why not."""
+    clean = [x for x in results if not x.model.terms and set(x.model.boundary) == {"periodic"}]
     classes = defaultdict(list)
-    for x in results:
-        if x.sizes and not x.model.terms and set(x.model.boundary) == {"periodic"}:
-            classes[tuple(Fraction(n, min(x.shape)) for n in x.shape)].append(x)
+    for x in filter(lambda x: x.sizes, clean):
+        classes[tuple(Fraction(n, min(x.shape)) for n in x.shape)].append(x)
     found = []
-    for members in [own for own in classes.values() if len(own) > 1] or [results[:1]]:
-        found.append(
-            joint := Joint(members[-1].model, "joint", [], VARIANCE, shape=members[-1].shape)
-        )
-        if len(members) > 1:
-            _estimate(joint, members, settings)
-        joint.withhold(
+    for members in filter(lambda members: len(members) > 1, classes.values()):
+        found.append(Joint(members[-1].model, "joint", [], VARIANCE, members[-1].shape))
+        _estimate(found[-1], members, settings)
+    if not found:
+        found.append(Joint(results[0].model, "joint", [], VARIANCE))
+        flaws = [x.critical.reason for x in clean if not x.sizes]
+        advice = f"One has none: {flaws[0]}" if flaws else "Run several values of sigma2"
+        found[0].withhold(
             "it takes two clean periodic models with sound data, of one dimension and aspect "
-            "ratio: run several values of sigma2"
+            f"ratio. {advice}"
+        )
+    elif missed := [x.title for x in results if not any(x in own.members for own in found)]:
+        found[-1].notes.append(
+            f"Only clean periodic models with {FEWEST_SIZES} sound sizes near v_c are fitted "
+            f"together. These are left out: {'; '.join(missed)}."
         )
     return found
 
@@ -61,12 +68,10 @@ def _estimate(joint: Joint, members: list[ModelResult], settings: Settings) -> N
     if not joint.members:
         return joint.withhold(
             f"fewer than two models have {FEWEST_SIZES} sizes that reach ξ/L = {fixed:.3f}: "
-            "add sizes, or couplings near each v_c"
+            "add sizes, or couplings near each v_c, or lower any min_L"
         )
     if law.failure:
         return joint.withhold(law.failure)
-    if missed := [f"{x.model.sigma2:g}" for x in members if x not in joint.members]:
-        joint.notes.append(f"σ² = {', '.join(missed)} is left out: too few sizes reach its v_c.")
     _report(joint, law, origins)
     return None
 
@@ -93,16 +98,18 @@ def _table(member: ModelResult, fixed: float) -> dict[int, np.ndarray]:
 
 def _fit_data(tables: list[dict[int, np.ndarray]], fixed: float) -> tuple[FitData, list[float]]:
     """With the v that each model's v_c counts from. Its tangent carries ξ/L there."""
-    origins = [float(table[max(table)][0, 1]) for table in tables]
+    origins = [float(table[max(table)][0, XI]) for table in tables]
     rows = sorted((length, group) for group, table in enumerate(tables) for length in table)
     values = np.stack([tables[group][length] for length, group in rows], axis=1)
     design = np.zeros((len(rows), len(CHANNELS), len(SHARED) + OWN * len(tables)))
+    gamma, beta, y, binder, star = range(len(SHARED))
     for i, (length, group) in enumerate(rows):
-        slope, own = np.exp(values[0, i, 4]), len(SHARED) + OWN * group
-        values[:, i, 1] = fixed + (origins[group] - values[:, i, 1]) * slope
-        design[i, [2, 3, 4, 5], [0, 1, 2, 2]] = np.log(length) * np.array([1, -1, 1, 1])
-        design[i, [0, 1], [3, 4]] = 1
-        design[i, 1:, own : own + OWN] = np.diag([-slope, 1, 1, 1, 1])
+        slope, own = np.exp(values[0, i, XI_SLOPE]), len(SHARED) + OWN * group
+        values[:, i, XI] = fixed + (origins[group] - values[:, i, XI]) * slope
+        design[i, U, binder] = design[i, XI, star] = 1
+        design[i, CHI, gamma] = design[i, XI_SLOPE, y] = design[i, U_SLOPE, y] = np.log(length)
+        design[i, ABS_M, beta] = -np.log(length)
+        design[i, XI:, own : own + OWN] = np.diag([-slope, 1, 1, 1, 1])
     lengths, groups = np.transpose(rows)
     measured = FitData(lengths, CHANNELS, values, design, fits.covariance_of(values), units=UNITS)
     return replace(measured, groups=groups), origins
@@ -115,7 +122,8 @@ def _report(joint: Joint, law: Law, origins: list[float]) -> None:
     joint.estimates |= {name: shared[name] for name in MEASURED}
     joint.add_relations()
     # Along the curve of U against ξ/L, from the fixed value to the critical one.
-    rise = float(np.exp(np.diff(law.measured.values[0, -1, 4:])[0]))
+    largest = law.measured.values[0, -1]
+    rise = float(np.exp(largest[U_SLOPE] - largest[XI_SLOPE]))
     joint.estimates["binder_star"] = derive(
         lambda u, xi: u + rise * (xi - joint.fixed_ratio),
         *(shared[name] for name in ("binder_fixed", "xi_over_L_star")),
@@ -128,5 +136,8 @@ def _report(joint: Joint, law: Law, origins: list[float]) -> None:
     variances = np.array([member.model.sigma2 for member in joint.members])
     joint.estimates["sigma2_star"] = slow_correction.zero(variances, joint.slow.amplitudes)
     joint.notes.append(f"All is taken at ξ/L = {joint.fixed_ratio:.4f}.")
+    if joint.slow.amplitudes:
+        slow = f"The slow correction has ω = {joint.slow.exponent:.2f}"
+        joint.notes.append(f"{slow}; the ω of a single fit are those of its fast ones.")
     if joint.model.dim == 4:
         joint.notes.append(f"ω = {universality.OMEGAS[4]} only stands in for logarithms.")

@@ -2,7 +2,7 @@
 
     x = a(σ²) (L₀/L)^ω        y(channel) = … + k(channel) x + q(channel) x²
 
-k is 1 for U, so a is the correction of U at L₀. The model with a = 0 is improved.
+k is 1 for U, so a is the correction of U at L₀, to first order. The model with a = 0 is improved.
 """
 
 import math
@@ -13,20 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from gmm_mpi.fss.results import Estimate, SlowCorrection
+from gmm_mpi.fss.results import Estimate, SlowCorrection, derive
 from gmm_mpi.fss.scaling import fits, universality
 from gmm_mpi.fss.scaling.fits import Fit, FitData, Law
 from gmm_mpi.model.action import Model
 
 # The widths of the priors: of a, of k and q in their channel's units, and of ω.
 AMPLITUDE, FIRST, SECOND = 0.1, 20.0, 100.0
+SECOND_OF_U = 3.0  # with more room, its x² would pass for the fast correction
 FREE_OMEGA, TRUSTED_OMEGA = 0.5, 0.15  # relative to its expected value
 FAST_OMEGA = 0.3  # absolute
 RESOLVED = 4  # errors, by which the models' amplitudes must differ for their ratios to be known
-MOST_STEPS = 50
+MOST_STEPS = 200
+WIDEST_GAP = 0.12  # in σ², across which a may be interpolated
 UNSEEN = Estimate(
-    reason="no slow correction tells the models apart: widen the range of sigma2, add sizes, or "
-    "raise `steps`"
+    reason="no slow correction tells the models apart, as is usual in 2D. In 3D, widen the range "
+    "of sigma2, add sizes, or raise `steps`"
 )
 
 
@@ -57,7 +59,8 @@ def fitted(measured: FitData, model: Model, omega: float | None) -> tuple[Law, S
         reason = f"the data do not fix it, so it is held within {TRUSTED_OMEGA:.0%} of {expected}"
         slow = slow._replace(omega=Estimate(reason=reason))
     low, high = (pick(slow.amplitudes, key=lambda a: a.value) for pick in (min, max))
-    if high.value - low.value > RESOLVED * max(low.error, high.error):
+    spread = derive(np.subtract, high, low)  # of which U's limit, and its error, drop out
+    if spread.value > RESOLVED * spread.statistical:
         return law, slow
     law = fits.average_fits(measured, universality.correction_exponents(model, omega), scale)
     return law, SlowCorrection(UNSEEN, expected, middle, [])
@@ -73,7 +76,8 @@ class Tie(NamedTuple):
         Last come changes of each channel's fast exponent, to first order in its `fast` terms."""
         count, units = measured.group_count, np.asarray(measured.units)
         change, a, k, q = np.split(unknowns, np.cumsum([1, count, len(units) - 1]))
-        k, q = np.append(1, FIRST * units[1:] * k), SECOND * units * q
+        second = np.append(SECOND_OF_U, SECOND * units[1:])
+        k, q = np.append(1, FIRST * units[1:] * k), second * q
         logs = np.log(self.length / measured.lengths)[:, None]
         decay = AMPLITUDE * np.exp((self.omega + self.width * change) * logs)
         x = a[measured.groups, None] * decay
@@ -82,7 +86,7 @@ class Tie(NamedTuple):
             rise * x * logs * self.width,
             (rise * decay)[..., None] * own,
             x[..., None] * FIRST * np.diag(units)[:, 1:],
-            x[..., None] ** 2 * SECOND * np.diag(units),
+            x[..., None] ** 2 * np.diag(second),
         ])  # fmt: skip
         values = measured.values - (k * x + q * x * x - slopes @ unknowns)
         bends = FAST_OMEGA * (fast * logs)[..., None] * np.eye(len(units))
@@ -110,19 +114,26 @@ def _fit(tie: Tie, measured: FitData, *ansatz: Any) -> Fit:
 
 
 def zero(variances: np.ndarray, amplitudes: list[Estimate]) -> Estimate:
-    """Of a polynomial through the four nearest. One of a degree less bounds that error."""
+    """Of a polynomial through the four nearest, or fewer if that would amplify the noise."""
     if not amplitudes:
         return UNSEEN
-    pulls = np.array([a.value / a.error for a in amplitudes])
-    if not min(pulls) < -2 < 2 < max(pulls):
-        nearest = variances[np.argmin([abs(a.value) for a in amplitudes])]
-        return Estimate(
-            reason=f"the correction is least at σ² = {nearest:g}, and is not seen to change "
-            "sign: add values of sigma2 beyond it"
-        )
     values = np.transpose([a.resamples for a in amplitudes])
     changes = np.flatnonzero(values[0, :-1] * values[0, 1:] <= 0)
+    if not len(changes):
+        nearest = variances[np.argmin(abs(values[0]))]
+        side = "smaller" if nearest < variances.mean() else "larger"
+        return Estimate(reason=f"the slow correction keeps its sign: add {side} values of sigma2")
+    clear = np.sign([a.value for a in amplitudes if abs(a.value) > 2 * a.error])
+    if np.count_nonzero(np.diff(clear)) != 1:
+        return Estimate(
+            reason="the slow correction is not clearly seen to change its sign once: raise "
+            "`steps`, or add larger sizes"
+        )
     ends = variances[changes[len(changes) // 2] :][:2]
+    if np.ptp(ends) > WIDEST_GAP:
+        return Estimate(
+            reason=f"it lies between σ² = {ends[0]:g} and {ends[1]:g}: add values of sigma2 there"
+        )
 
     def through(count: int) -> tuple[float, np.ndarray]:
         """The zero, and how it moves with each amplitude."""
@@ -135,8 +146,11 @@ def zero(variances: np.ndarray, amplitudes: list[Estimate]) -> Estimate:
         moves[used] = [-own(place) / curve.deriv()(place) for own in basis]
         return place, moves
 
-    place, moves = through(count := min(4, len(variances)))
-    # Two values show no curvature; it is taken to be as large as that of a square root.
-    bend = place - through(count - 1)[0] if count > 2 else np.prod(ends - place) / (2 * ends.sum())
+    found = [through(count) for count in range(2, min(4, len(variances)) + 1)]
+    found = [x for x in found if abs(x[1]).sum() < 2 * abs(found[0][1]).sum()]
+    place, moves = found[-1]
+    # The error of interpolating is at least that of a straight line through a square root.
+    least = np.prod(ends - place) / (2 * ends.sum())
+    bend = max(abs(least), abs(place - found[-2][0]) if found[1:] else 0)
     together = abs(moves) @ [a.systematic for a in amplitudes]
     return Estimate(place + (values - values[0]) @ moves, math.hypot(bend, together))
