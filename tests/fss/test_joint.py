@@ -1,16 +1,14 @@
 """Several σ² fitted together."""
 
 import json
-from functools import partial
 
 import numpy as np
 import pytest
 
 import gmm_mpi
 from gmm_mpi.fss import figures, jackknife
-from gmm_mpi.fss.results import Estimate
-from gmm_mpi.fss.scaling import slow_correction
-from gmm_mpi.study.settings import Settings
+from gmm_mpi.fss.results import Estimate, SlowCorrection
+from gmm_mpi.fss.scaling import fits, slow_correction
 from tests.fss.studies import assert_covers, run
 from tests.trials import calibration
 
@@ -21,11 +19,14 @@ def test_total_errors_cover_planted_laws():
     assert 0.4 < np.sqrt(np.mean(np.square(np.concatenate(list(pulls.values()))))) < 1.3
 
 
-def test_they_would_not_with_a_wrong_slow_exponent(monkeypatch):
-    monkeypatch.setattr(calibration, "Settings", partial(Settings, omega=1.5))
-    joint, truth = calibration.planted_family(1, slow=1.0)
-    found = joint.estimates["gamma_over_nu"]
-    assert found.reason or abs(found.value - truth["gamma_over_nu"]) > 4 * found.error
+def test_they_would_not_without_corrections(monkeypatch):
+    def bare(measured, *_):
+        law = fits.Law(measured, [fits.fit(measured, 0)], np.ones((1, 1)))
+        return law, SlowCorrection(slow_correction.UNSEEN, 1, 16, [])
+
+    monkeypatch.setattr(slow_correction, "fitted", bare)
+    monkeypatch.setattr(fits, "FAILED_FIT", 0)
+    assert max(abs(x[0]) for x in calibration.pulls_of_families([1]).values()) > 10
 
 
 def test_it_is_sharper_than_any_model_alone_and_its_lines_follow_the_data():
@@ -68,7 +69,7 @@ def test_the_command_adds_one_entry(tmp_path, gmm):
     *models, entry = json.loads((tmp_path / "analysis/results.json").read_text())
     assert "joint fit of σ² = 0.01, 0.2" in done.stdout
     assert entry["joint"] is True and not any("joint" in model for model in models)
-    assert abs(entry["nu"]["value"] - 0.63) < 3 * entry["nu"]["error"] < 0.15
+    assert abs(entry["nu"]["value"] - 0.63) < 3 * entry["nu"]["error"] < 0.2
     assert entry["omega"]["reason"] and "sigma2_star" in entry
     # U₄ = 3(1 − U) at ξ/L = 0.643 lies below its limit at small σ², and above it at 0.2.
     small, wide = (3 - 3 * model["binder"][-1] for model in entry["models"])

@@ -125,7 +125,7 @@ def parameter_axis(ax: Axes, values: np.ndarray) -> None:
         log_axis(ax, "x")
     else:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(sizes[0])), linscale=0.5)
-        ax.set_xlim(1.5 * values.min() - 0.03 * sizes[0], 1.5 * values.max() + 0.03 * sizes[0])
+        ax.set_xlim(1.5 * values.min() - 0.1 * sizes[0], 1.5 * values.max() + 0.1 * sizes[0])
 
 
 def log_axis(ax: Axes, which: str = "y") -> None:
