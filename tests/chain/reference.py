@@ -129,6 +129,8 @@ class Reference:
             "z_stiffness": z * (diagonal * z - self.neighbours(z)),
             "z_links": z * self.neighbours(z) / 2,
             "z_flips": self.flips,
+            "linear_phi": h * phi,
+            "linear_z": h * z,
             "action": phi * (force / 2 - h)
             + (phi - self.point.v * z) ** 2 / (2 * self.model.sigma2),
         }

@@ -50,7 +50,8 @@ def cases():
     for shape in SHAPES:
         yield from varied(shape)
         line = Term("defect", 0.7, (-1, *[None] * (len(shape) - 1)))
-        yield spec(shape, boundary=("open", "periodic"), r=(line,), measure=EXTRAS)
+        site = Term("defect", 0.3, (0,) * len(shape))
+        yield spec(shape, boundary=("open", "periodic"), h=(site,), r=(line,), measure=EXTRAS)
         yield spec(shape, (CLUSTER,), v=1e-9, h=RANDOM_H)  # every site is a cluster
         yield spec(shape, (CLUSTER,), v=9.0)  # every link of like signs is bonded
         yield spec(shape, (CLUSTER,), v=9.0, start="plus")

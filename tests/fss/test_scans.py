@@ -70,7 +70,7 @@ def test_delta_is_15_and_sharper_once_v_c_is_known(tmp_path, monkeypatch):
         assert_covers(found.estimates["delta"], 15, precision)
     assert figures.magnetization(both).axes[0].get_xlabel() == "$h$"
 
-    monkeypatch.setattr("gmm_mpi.fss.scaling.isotherm.VAGUEST", 0.1)
+    monkeypatch.setattr("gmm_mpi.fss.scaling.isotherm.VAGUEST", 0.2)
     vague = scan(folder)
     assert "how near v is" in vague.estimates["delta"].reason
     assert vague.estimates["delta_effective"].value == pytest.approx(told.estimates["delta"].value)
