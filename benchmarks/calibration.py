@@ -43,4 +43,7 @@ def single(kind, count):
 
 if __name__ == "__main__":
     kind, count = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 400
-    joint(count) if kind == "joint" else single(kind, count)
+    if kind == "joint":
+        joint(count)
+    else:
+        single(kind, count)

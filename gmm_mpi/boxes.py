@@ -1,6 +1,7 @@
 """Shapes of lattices, and boxes within them."""
 
 import math
+from fractions import Fraction
 
 from gmm_mpi.errors import BadInput
 
@@ -10,6 +11,14 @@ Box = tuple[slice, ...]
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
+
+
+def aspect_ratio(shape: Shape) -> tuple[Fraction, ...]:
+    return tuple(Fraction(extent, min(shape)) for extent in shape)
+
+
+def whole(shape: Shape) -> Box:
+    return tuple(slice(0, extent) for extent in shape)
 
 
 def extents(box: Box) -> Shape:

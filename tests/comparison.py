@@ -17,7 +17,8 @@ def require_same(directory, reference, newer=()):
         expected = expected_by_id[chain.id]
         for key in ("steps", "thermalization", "checksum", "rows"):
             assert getattr(chain, key) == getattr(expected, key), (chain, key)
-        assert set(expected.columns) - set(newer) <= set(chain.columns) <= set(expected.columns)
+        absent = set(newer) - set(chain.columns)
+        assert chain.columns == tuple(name for name in expected.columns if name not in absent)
         np.testing.assert_equal(chain.field(), expected.field())
         np.testing.assert_equal(list(chain.snapshots()), list(expected.snapshots()))
         for name, column in chain.series().items():

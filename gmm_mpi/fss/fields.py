@@ -10,12 +10,12 @@ import h5py
 import numpy as np
 
 from gmm_mpi import __version__
-from gmm_mpi.boxes import shape_text, slabs
+from gmm_mpi.boxes import shape_text, slabs, whole
 from gmm_mpi.errors import BadInput
 from gmm_mpi.fss.notation import update_text
 from gmm_mpi.fss.statistics.averages import average
 from gmm_mpi.fss.statistics.export import model_keys
-from gmm_mpi.fss.statistics.loading import Directories, group_by_point, read_stores, realization_of
+from gmm_mpi.fss.statistics.loading import Directories, read_points, realization_of
 from gmm_mpi.model.arrays import require_unchanged
 from gmm_mpi.model.marginal import marginal_action
 from gmm_mpi.spec import ChainSpec
@@ -32,7 +32,7 @@ def export_fields(directories: Directories, path: str | os.PathLike) -> str:
         raise BadInput(f"{path} exists, and is no earlier export of fields: choose another name")
     if not path.parent.is_dir():
         raise BadInput(f"there is no directory {path.parent}")
-    groups = group_by_point(chain for store in read_stores(directories) for chain in store.chains)
+    groups = read_points(directories)
     groups = [chains for chains in groups if any(chain.snapshot_count for chain in chains)]
     if not groups:
         raise BadInput("no snapshots are stored: run with `snapshot_every`, in a new directory")
@@ -59,7 +59,7 @@ def _is_ours(path: Path) -> bool:
 
 def _terms(spec: ChainSpec) -> Arrays:
     """h and r, where the model has them."""
-    model, whole = spec.point.model, tuple(slice(0, n) for n in spec.point.shape)
+    model = spec.point.model
     if not model.terms:
         return {}
     from gmm_mpi.sampling import disorder  # which loads Numba
@@ -70,7 +70,7 @@ def _terms(spec: ChainSpec) -> Arrays:
     }
     found = {name: np.empty(spec.point.shape) for name, (terms, _) in makers.items() if terms}
     for name, values in found.items():
-        for box in slabs(whole):
+        for box in slabs(whole(spec.point.shape)):
             values[box] = makers[name][1](spec, box)
     return found
 

@@ -68,7 +68,7 @@ def describe(model: Model, varied: str = "") -> str:
     """Such as "2D, σ² = 0.2, open × periodic, h: gaussian 0.1", without the value of the
     parameter that is `varied`."""
     parts = [f"{model.dim}D", *([] if varied == "sigma2" else [f"σ² = {model.sigma2:g}"])]
-    if set(model.boundary) != {"periodic"}:
+    if not model.is_periodic:
         parts.append(" × ".join(model.boundary))
     for letter, field in (("h", "linear"), ("r", "quadratic")):
         terms = enumerate(getattr(model, field))

@@ -54,6 +54,8 @@ class Analysis:
         Several `processes` are forked, which is unsafe once MPI has started."""
         from gmm_mpi.fss.report import files  # Matplotlib takes a while to import
 
+        if self.out.exists() and not self.out.is_dir():
+            raise BadInput(f"{self.out} is a file: name a directory for the results")
         files.write(self, processes)
 
 
@@ -77,8 +79,6 @@ def analyze(
     stores = read_stores(paths)
     chosen = read_settings(stores[0].study.get("analysis") or {}, settings or {})
     folder = Path(paths[0], "analysis") if out is None else Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise BadInput(f"{folder} is a file: name a directory for the results")
     models = analyze_chains((chain for store in stores for chain in store.chains), method, chosen)
     complete = all(store.complete for store in stores)
     across = find_scans(models, chosen), joint_fits(models, chosen) if joint and models else []

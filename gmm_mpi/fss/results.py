@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -75,6 +75,7 @@ class Distribution(NamedTuple):
 class Findings:
     """From points of several sizes, along one parameter. Arrays in it are resamples."""
 
+    always: ClassVar[tuple[str, ...]] = ALWAYS  # estimates, if only with a reason
     model: Model
     method: str
     points: list[PointAverages]
@@ -98,7 +99,7 @@ class Findings:
 
     def withhold(self, reason: str) -> None:
         """Whatever has no estimate yet."""
-        for name in ALWAYS:
+        for name in self.always:
             self.estimates.setdefault(name, Estimate(reason=reason))
 
     def add_relations(self) -> None:
@@ -201,6 +202,7 @@ class SlowCorrection(NamedTuple):
 class Joint(Findings):
     """Models that differ in σ², fitted together."""
 
+    always = (*ALWAYS, "omega", "sigma2_star")
     members: list[ModelResult] = field(default_factory=list)
     couplings: list[Estimate] = field(default_factory=list)  # v_c of each
     fixed_ratio: float = math.nan  # ξ/L
@@ -210,10 +212,6 @@ class Joint(Findings):
     def title(self) -> str:
         variances = ", ".join(f"{member.model.sigma2:g}" for member in self.members)
         return f"{self.model.dim}D, joint fit" + (f" of σ² = {variances}" if variances else "")
-
-    def withhold(self, reason: str) -> None:
-        for name in (*ALWAYS, "omega", "sigma2_star"):
-            self.estimates.setdefault(name, Estimate(reason=reason))
 
     def compared(self) -> dict[str, list[Estimate]]:
         """For each member."""

@@ -117,6 +117,10 @@ class Model:
         return any(term.kind not in RANDOM_KINDS and term.strength for term in self.linear)
 
     @property
+    def is_periodic(self) -> bool:
+        return set(self.boundary) == {"periodic"}
+
+    @property
     def is_homogeneous(self) -> bool:
         return not self.defects and "open" not in self.boundary
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gmm_mpi.boxes import Shape, slabs
+from gmm_mpi.boxes import Shape, slabs, whole
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Model, Term
 
@@ -44,7 +44,7 @@ def survey(term: Term) -> tuple[str, Shape, float, float]:
                 raise BadInput(f"it holds {array.dtype} of shape {array.shape}, not a real array")
             shape = tuple(array.shape)
             digest, low, high = hashlib.sha256(str(shape).encode()), math.inf, -math.inf
-            for index in slabs(tuple(slice(0, n) for n in shape), SLAB_SITES):
+            for index in slabs(whole(shape), SLAB_SITES):
                 values = np.ascontiguousarray(array[index], "<f8")
                 if not np.isfinite(values).all():
                     raise BadInput("it holds NaN or infinity")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from gmm_mpi.boxes import slabs
+from gmm_mpi.boxes import slabs, whole
 from gmm_mpi.store.catalog import SERIES_FILE, Catalog, FileName, without_overlaps
 from gmm_mpi.store.parts import Part, RowFormat
 from gmm_mpi.store.segment import SERIES, SLAB_BYTES, Mark, Piece
@@ -120,7 +120,7 @@ def parts_of(piece: Piece) -> Iterator[tuple[int, Part]]:
     elif table.row_bytes <= SLAB_BYTES or piece.rows > 1:
         yield piece.nbytes, part(piece.first, piece.rows, piece.read)
     else:
-        boxes = slabs(tuple(slice(0, extent) for extent in table.columns[0].shape))
+        boxes = slabs(whole(table.columns[0].shape))
         for box in boxes:
             yield piece.nbytes // len(boxes), part(piece.first, 1, partial(piece.read, box), box)
 

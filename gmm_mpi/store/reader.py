@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gmm_mpi.boxes import Box
+from gmm_mpi.boxes import Box, whole
 from gmm_mpi.errors import BadInput
 from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
@@ -209,7 +209,7 @@ class StoredChain:
     def snapshot(self, number: int, box: Box | None = None) -> Snapshot:
         """One of them, counted as in a list, or else the slices `box` of it."""
         row = range(self.snapshot_count)[number]
-        box = box or tuple(slice(0, extent) for extent in self.spec.point.shape)
+        box = box or whole(self.spec.point.shape)
         arrays = self._store.reading(partial(self._read_snapshots, row, row + 1, box))
         return Snapshot((row + 1) * self._entry.snapshot_every, arrays["phi"], arrays["z"])
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from gmm_mpi.boxes import shape_text
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import step_text, symbol, with_error
 from gmm_mpi.fss.parameters import COUPLING, parameters_of
-from gmm_mpi.fss.results import Findings
+from gmm_mpi.fss.results import Estimate, Findings
 from gmm_mpi.spec import Point
 
 T = TypeVar("T")
@@ -91,6 +91,12 @@ def points(ax: Axes, x: Any, y: Any, error: Any, index: int, **options: Any) -> 
 def resamples(ax: Axes, x: Any, values: np.ndarray, index: int, **options: Any) -> None:
     with np.errstate(invalid="ignore"):
         points(ax, x, values[0], jackknife.error(values), index, **options)
+
+
+def band(span: Callable[..., Any], estimate: Estimate) -> None:
+    """`span` is the `axhspan` or `axvspan` of some axes."""
+    ends = estimate.value - estimate.error, estimate.value + estimate.error
+    span(*ends, color="k", alpha=0.12, lw=0)
 
 
 def guide(ax: Axes, x: Any, y: Any, label: str) -> None:

@@ -14,6 +14,7 @@ from gmm_mpi.fss.figures import canvas
 from gmm_mpi.fss.figures.canvas import MOST_PANELS, styled
 from gmm_mpi.fss.parameters import COUPLING
 from gmm_mpi.fss.results import Findings, ModelResult
+from gmm_mpi.fss.scaling.crossings import places
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.spec import Point
 from gmm_mpi.store.features import EXTRA, Columns
@@ -133,7 +134,7 @@ def _draw(
 def _mark_critical_point(ax: Axes, result: Findings) -> None:
     if not (v_c := result.critical).reason:
         ax.axvline(v_c.value, color="k", lw=0.6, ls="--")
-        ax.axvspan(v_c.value - v_c.error, v_c.value + v_c.error, color="k", alpha=0.1, lw=0)
+        canvas.band(ax.axvspan, v_c)
 
 
 def _close_up(result: Findings) -> Window:
@@ -142,8 +143,7 @@ def _close_up(result: Findings) -> Window:
         return None
     if polynomials := result.curves.get("crossing"):
         return polynomials[-1].intervals[0]
-    pairs = sorted((c.lengths[::-1], c.v[0]) for c in result.crossings if c.v is not None)
-    shown = [v_c.value, *(v for _, v in pairs[-4:])]
+    shown = [v_c.value, *places(result.crossings)[-4:]]
     reaches = [min(p.reach() for p in x.points) for x in result.sizes if x.covers(v_c.value)]
     margin = max(3 * v_c.error, 0.15 * min(reaches, default=0))
     return (

@@ -49,7 +49,7 @@ def crossings(result: Findings) -> Figure | None:
         canvas.resamples(ax, 1 / np.array(pairs)[:, 1], np.transpose(places), i, label=label)
         if law:
             ax.plot(*_predicted_crossings(law, ratio, np.array(pairs)), color=canvas.colour(i))
-    ax.axhspan(v_c.value - v_c.error, v_c.value + v_c.error, color="k", alpha=0.12, lw=0)
+    canvas.band(ax.axhspan, v_c)
     ax.set(xlabel="$1/L$", ylabel=f"crossing in {result.axis.label}", xlim=(0, None))
     ax.set_title(quoted(result, result.axis.critical_name))
     canvas.legend(ax)
@@ -211,8 +211,7 @@ def drift(result: Findings) -> Figure | None:
                 canvas.points(ax, x[~good], y[~good], error[~good], i, mfc="none", alpha=0.6)
         estimate = result.estimates[name]
         if not estimate.reason:
-            band = estimate.value - estimate.error, estimate.value + estimate.error
-            ax.axhspan(*band, color="k", alpha=0.12, lw=0)
+            canvas.band(ax.axhspan, estimate)
         ax.set_ylabel(tex(name))
         canvas.length_axis(ax, (fit.min_length for fit in law.fits), "smallest $L$")
     canvas.legend(axes[0])

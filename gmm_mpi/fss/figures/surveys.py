@@ -72,8 +72,7 @@ def renormalized_coupling(result: ModelResult) -> Figure | None:
         ax.plot(
             grid, law.best.parameters[0, 0] + law.best.corrections(1 / grid), c=canvas.colour(0)
         )
-        x = result.estimates["g_r_star"]
-        ax.axhspan(x.value - x.error, x.value + x.error, color="k", alpha=0.12, lw=0)
+        canvas.band(ax.axhspan, result.estimates["g_r_star"])
         ax.set_title(canvas.quoted(result, "g_r_star"))
     if known := universality.reference_values(result.model, result.shape).get("g_r_star"):
         canvas.guide(ax, [0, masses.max()], [known] * 2, f"Ising: {known}")

@@ -26,7 +26,7 @@ def fixed_binder(joint: Joint) -> Figure | None:
         )
         kept = own & (measured.lengths >= law.best.min_length)
         ax.plot(x[kept], fitted[kept], color=canvas.colour(i))
-    ax.axhspan(limit.value - limit.error, limit.value + limit.error, color="k", alpha=0.12, lw=0)
+    canvas.band(ax.axhspan, limit)
     ax.set(xlabel=f"$L^{{-{joint.slow.exponent:.2f}}}$", xlim=(0, None))
     ax.set_ylabel(f"$U_z$ at $ξ_z/L$ = {joint.fixed_ratio:.4f}")
     canvas.legend(ax, "$σ^2$")
@@ -44,7 +44,7 @@ def slow_amplitude(joint: Joint) -> Figure | None:
     canvas.points(ax, [x.model.sigma2 for x in joint.members], values, errors, 0, ls=":")
     ax.axhline(0, color="k", lw=0.6)
     if not (zero := joint.estimates["sigma2_star"]).reason:
-        ax.axvspan(zero.value - zero.error, zero.value + zero.error, color="k", alpha=0.12, lw=0)
+        canvas.band(ax.axvspan, zero)
         ax.set_title(canvas.quoted(joint, "sigma2_star"))
     ax.set(xlabel="$σ^2$", ylabel=f"slow amplitude at $L$ = {joint.slow.length:.0f}")
     return figure

@@ -64,12 +64,12 @@ def withheld(result: Findings) -> list[str]:
         if estimate.reason:
             by_reason[estimate.reason].append(symbol(name))
     remarks = [f"No {', '.join(names)}: {reason}." for reason, names in by_reason.items()]
-    if isinstance(result, Scan) and not result.estimates:  # then its members' are what counts
-        lacking = [member for member in result.members if member.is_in_scans]
-        for member in lacking[:1]:
-            values = ", ".join(f"{result.axis.value_in(x.model):g}" for x in lacking)
-            why = member.critical.reason
-            remarks.append(f"No v_c or exponents at {result.axis.text} = {values}. First: {why}.")
+    if not isinstance(result, Scan) or result.estimates:
+        return remarks
+    if lacking := [member for member in result.members if member.is_in_scans]:
+        values = ", ".join(f"{result.axis.value_in(x.model):g}" for x in lacking)
+        why = lacking[0].critical.reason
+        remarks.append(f"No v_c or exponents at {result.axis.text} = {values}. First: {why}.")
     return remarks
 
 

@@ -16,7 +16,6 @@ VAGUEST = 0.2  # the largest relative error that still says anything
 
 
 class Coupling(NamedTuple):
-    length: int
     xi: np.ndarray
     g_r: np.ndarray
 
@@ -24,7 +23,7 @@ class Coupling(NamedTuple):
 def couplings(result: ModelResult) -> list[Coupling]:
     """Of the points that stand for an infinite lattice, by ξ. Cluster sums lower their noise."""
     model, found = result.model, []
-    if not model.is_symmetric or not model.is_homogeneous or set(model.boundary) != {"periodic"}:
+    if not (model.is_symmetric and model.is_homogeneous and model.is_periodic):
         return []
     for size in result.sizes:
         # In order, U is far from 0 and ξ exceeds L.
@@ -36,7 +35,7 @@ def couplings(result: ModelResult) -> list[Coupling]:
             ):
                 g_r = Size([p]).quietest(p.point.v, x["g_r"])
                 if _is_clear(g_r):
-                    found.append(Coupling(size.length, x["xi"], g_r))
+                    found.append(Coupling(x["xi"], g_r))
     return sorted(found, key=lambda x: x.xi[0])
 
 

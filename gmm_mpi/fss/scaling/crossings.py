@@ -52,6 +52,11 @@ def crossings(ratio: str, curves: Sequence[Curve], sign: int = 1) -> list[Crossi
     return found
 
 
+def places(pairs: Sequence[Crossing]) -> list[float]:
+    """Of those that cross, with the largest sizes last."""
+    return [v for _, v in sorted((c.lengths[::-1], c.v[0]) for c in pairs if c.v is not None)]
+
+
 def _cross(ratio: str, small: Curve, large: Curve, sign: int) -> Crossing:
     lengths = small.length, large.length
     overlaps = [(max(a, c), min(b, d)) for a, b in small.intervals for c, d in large.intervals]

@@ -9,7 +9,7 @@ from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import exponents_text
 from gmm_mpi.fss.results import MEASURED, Estimate, ModelResult
 from gmm_mpi.fss.scaling import dynamics, fits, universality
-from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, why_none
+from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, places, why_none
 from gmm_mpi.fss.scaling.fits import FitData, Law
 from gmm_mpi.fss.scaling.transition import Stars, Tangent, ratio_data, settled
 from gmm_mpi.fss.statistics import quantities
@@ -54,12 +54,11 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     ratios = tuple(quantities.ratios(sizes[0].point, sizes[0].moments(sizes[0].point.v)))
     for name in ratios:
         result.crossings += crossings(name, [_curve(size, name) for size in sizes])
-    found = sorted((c.lengths[::-1], c.v[0]) for c in result.crossings if c.v is not None)
-    if not found:
+    if not (found := places(result.crossings)):
         largest = [(p.point.v, p.means["grid_binder"][0].mean()) for p in sizes[-1].points]
         return result.withhold(why_none(result.crossings, largest))
 
-    law, v = settled(sizes, found[-1][1], lambda *trial: average(_ratios_at(ratios, *trial)))
+    law, v = settled(sizes, found[-1], lambda *trial: average(_ratios_at(ratios, *trial)))
     if law is None:
         return result.withhold(
             f"the crossings drift towards v = {v:.6g}, beyond the reach of the samples: "

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from gmm_mpi.fss.results import Estimate, Scan
 from gmm_mpi.fss.scaling import fits, universality
-from gmm_mpi.fss.scaling.crossings import Crossing, Curve, crossings
+from gmm_mpi.fss.scaling.crossings import Crossing, Curve, crossings, places
 from gmm_mpi.fss.scaling.fits import FitData
 from gmm_mpi.fss.scaling.polynomials import Data, Polynomial
 from gmm_mpi.fss.scaling.selection import why_too_few
@@ -68,11 +68,10 @@ def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings)
     sign = 1 if sum(np.diff(size.data["binder"].values[0]).sum() for size in sizes) > 0 else -1
     for name in sizes[0].data:
         scan.crossings += crossings(name, [size.data[name].joined() for size in sizes], sign)
-    found = sorted((c.lengths[::-1], c.v[0]) for c in scan.crossings if c.v is not None)
-    if not found:
+    if not (found := places(scan.crossings)):
         return scan.withhold(_why_none(scan.crossings, letter))
 
-    model, start = scan.model, found[-1][1]
+    model, start = scan.model, found[-1]
     scale = universality.correction_scale(start if scan.axis.field == "sigma2" else model.sigma2)
     omegas = universality.correction_exponents(model, settings.omega)
     law, x = settled(sizes, start, lambda *trial: fits.average_fits(_at(*trial), omegas, scale))

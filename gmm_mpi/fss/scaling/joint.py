@@ -5,11 +5,10 @@ own fast corrections. The slow correction is in `slow_correction`.
 """
 
 from collections import defaultdict
-from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
+from gmm_mpi.boxes import aspect_ratio
 from gmm_mpi.fss.parameters import VARIANCE
 from gmm_mpi.fss.results import MEASURED, Estimate, Joint, ModelResult, derive
 from gmm_mpi.fss.scaling import fits, slow_correction, universality
@@ -27,10 +26,10 @@ FEWEST_SIZES = 4  # so that every model lets the smallest be dropped
 
 def joint_fits(results: list[ModelResult], settings: Settings) -> list[Joint]:
     """One for each dimension and aspect ratio with two models, or else one that says why not."""
-    clean = [x for x in results if not x.model.terms and set(x.model.boundary) == {"periodic"}]
+    clean = [x for x in results if not x.model.terms and x.model.is_periodic]
     classes = defaultdict(list)
     for x in filter(lambda x: x.sizes, clean):
-        classes[tuple(Fraction(n, min(x.shape)) for n in x.shape)].append(x)
+        classes[aspect_ratio(x.shape)].append(x)
     found = []
     for members in filter(lambda members: len(members) > 1, classes.values()):
         found.append(Joint(members[-1].model, "joint", [], VARIANCE, members[-1].shape))
@@ -111,8 +110,8 @@ def _fit_data(tables: list[dict[int, np.ndarray]], fixed: float) -> tuple[FitDat
         design[i, ABS_M, beta] = -np.log(length)
         design[i, XI:, own : own + OWN] = np.diag([-slope, 1, 1, 1, 1])
     lengths, groups = np.transpose(rows)
-    measured = FitData(lengths, CHANNELS, values, design, fits.covariance_of(values), units=UNITS)
-    return replace(measured, groups=groups), origins
+    data = lengths, CHANNELS, values, design, fits.covariance_of(values)
+    return FitData(*data, units=UNITS, groups=groups), origins
 
 
 def _report(joint: Joint, law: Law, origins: list[float]) -> None:

@@ -1,10 +1,9 @@
 """Which points enter the fits."""
 
 from collections import defaultdict
-from fractions import Fraction
 from itertools import groupby
 
-from gmm_mpi.boxes import shape_text
+from gmm_mpi.boxes import aspect_ratio, shape_text
 from gmm_mpi.fss.results import Findings
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.study.settings import Settings
@@ -40,7 +39,7 @@ def by_size(result: Findings, settings: Settings) -> list[list[PointAverages]]:
     families = defaultdict(list)
     for shape, group in groupby(sound, lambda p: p.point.shape):
         if min(shape) >= settings.min_L:
-            families[tuple(Fraction(n, min(shape)) for n in shape)].append(list(group))
+            families[aspect_ratio(shape)].append(list(group))
     chosen = max(families.values(), key=len, default=[])
     others = [size for family in families.values() if family is not chosen for size in family]
     if others:

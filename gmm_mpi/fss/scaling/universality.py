@@ -59,6 +59,6 @@ def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
         values |= {"g_r_star": COUPLINGS[model.dim], "z_heatbath": LOCAL_DYNAMICS[model.dim]}
     if model.dim == 2 and model.is_symmetric and not model.defects:
         values |= {f"surface{axis}_exponent": 0.5 for axis in range(2)}
-    if model.is_homogeneous and set(model.boundary) == {"periodic"} and len(set(shape)) == 1:
+    if model.is_homogeneous and model.is_periodic and len(set(shape)) == 1:
         values |= RATIOS.get(model.dim, {})
     return values

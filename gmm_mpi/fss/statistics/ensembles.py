@@ -14,10 +14,9 @@ from gmm_mpi.fss.statistics.loading import (
     Directories,
     Rows,
     at_simulated_v,
-    group_by_point,
     pieces,
     read_cells,
-    read_stores,
+    read_points,
     realization_of,
 )
 from gmm_mpi.fss.statistics.reweighting import Size, interpolation
@@ -35,7 +34,7 @@ IN_BLOCKS = {"phi": "grid_m", "z": "grid_mz", "z_force": "mean_energy"}
 
 def ensembles(directories: Directories) -> list["Ensemble"]:
     """One for each row of `export`, in the same order."""
-    groups = group_by_point(chain for store in read_stores(directories) for chain in store.chains)
+    groups = read_points(directories)
     return [Ensemble(average(chains)) for chains in groups]
 
 
@@ -50,9 +49,12 @@ class Ensemble:
     def __repr__(self) -> str:
         return f"<Ensemble: shape {self.point.shape}, v = {self.point.v}>"
 
-    def _shift(self, v: float | None, held: bool) -> float:
+    def _require_sound(self) -> None:
         if self.reason:
             raise BadInput(f"this point yields no estimate: {self.reason}")
+
+    def _shift(self, v: float | None, held: bool) -> float:
+        self._require_sound()
         shift, reach = 0.0 if v is None else v - self.point.v, self._averages.reach(held)
         if shift and not abs(shift) < reach:
             raise BadInput(f"v = {v} is out of reach: {self.point.v} ± {reach:.2g} has weight")
@@ -60,7 +62,7 @@ class Ensemble:
 
     def observables(self) -> Arrays:
         """The standard ones of `export`, at the simulated v."""
-        self._shift(None, False)
+        self._require_sound()
         return quantities.of_point(self.point, self._averages.means)
 
     def moments(self, v: float | None = None) -> Columns:
@@ -164,7 +166,7 @@ class Ensemble:
         realization's mean is one sample, and all couplings of a size share an ensemble."""
         import pyerrors
 
-        self._shift(None, True)
+        self._require_sound()
         histories: dict[str, Any] = {}
         for chain in self.chains:
             histories[chain.id] = np.concatenate([self._values(x, series) for x in pieces(chain)])

@@ -15,7 +15,7 @@ from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import update_text
 from gmm_mpi.fss.statistics import correlations, quantities
 from gmm_mpi.fss.statistics.averages import PointAverages, average
-from gmm_mpi.fss.statistics.loading import Directories, group_by_point, read_stores, realization_of
+from gmm_mpi.fss.statistics.loading import Directories, read_points, realization_of
 from gmm_mpi.fss.statistics.rounding_errors import rounding_errors, rounding_of_extra
 from gmm_mpi.model.action import Model, Term
 from gmm_mpi.store.parts import Arrays
@@ -29,7 +29,7 @@ POWERS = {"m": 1, "abs_m": 1, "m2": 2, "m4": 4, "mz": 1, "abs_mz": 1, "mz2": 2, 
 
 def summarize(directories: Directories, per_realization: bool = False) -> list[Row]:
     """The rows that `export` prints. What is withheld is None, and "reason" says why."""
-    groups = group_by_point(chain for store in read_stores(directories) for chain in store.chains)
+    groups = read_points(directories)
     if not per_realization:
         return [point_row(average(chains, reweight=False)) for chains in groups]
     return [

@@ -103,6 +103,10 @@ def group_by_point(chains: Iterable[StoredChain]) -> list[list[StoredChain]]:
     return [groups[key] for key in sorted(groups, key=place)]
 
 
+def read_points(directories: Directories) -> list[list[StoredChain]]:
+    return group_by_point(chain for store in read_stores(directories) for chain in store.chains)
+
+
 def begun(chains: list[StoredChain]) -> list[StoredChain]:
     """The chains with data. Realizations weigh alike, so those that an unfinished run has barely
     started must wait: a choice by length alone, which biases nothing."""
