@@ -12,7 +12,7 @@ _HOMES = {
     "Study": "gmm_mpi.study",
     "analyze": "gmm_mpi.fss",
     "load": "gmm_mpi.campaign.recovery",
-    "run": "gmm_mpi.campaign.runner",
+    "run": "gmm_mpi.job",
 }
 __all__ = list(_HOMES)
 

@@ -18,8 +18,8 @@ from mpi4py import MPI
 
 from gmm_mpi import __version__
 from gmm_mpi.campaign.recovery import load
-from gmm_mpi.campaign.runner import run
 from gmm_mpi.collective import Comm, on_all, on_root
+from gmm_mpi.job import run
 from gmm_mpi.sampling.chain import Chain, compile_kernels
 from gmm_mpi.store.durable import publish, write_and_compare
 from gmm_mpi.study import Study

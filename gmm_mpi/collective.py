@@ -33,9 +33,12 @@ def is_raised_everywhere(error: BaseException) -> bool:
     return hasattr(error, "on_every_rank")
 
 
-def on_root(comm: Comm, action: Callable[[], T]) -> T:
+def on_root(comm: Comm, action: Callable[[], T], is_slow: bool = False) -> T:
     """Collective. Rank 0 acts, and every rank gets its result or its error."""
-    return result(*comm.bcast(attempt(action) if comm.rank == 0 else None))
+    outcome = attempt(action) if comm.rank == 0 else None
+    if is_slow:
+        rest_until_all_arrive(comm)
+    return result(*comm.bcast(outcome))
 
 
 def on_all(comm: Comm, action: Callable[[], T]) -> list[T]:

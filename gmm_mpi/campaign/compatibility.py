@@ -5,18 +5,20 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
+from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.campaign.recovery import open_store, stored_study
 from gmm_mpi.errors import BadInput
 from gmm_mpi.spec import SAMPLER_VERSION, Point
 from gmm_mpi.store import Store
 from gmm_mpi.store.lease import live_holders
-from gmm_mpi.store.manifest import Entry, Manifest
+from gmm_mpi.store.manifest import Entry
 from gmm_mpi.study import Sampling, Study
 from gmm_mpi.study.expansion import CRITICAL
 
 
-def objection(entry: Entry, point: Point, sampling: Sampling | None) -> str | None:
-    """What keeps a stored chain from going on as part of `sampling`."""
+def objection(entry: Entry, point: Point, sampling: Sampling | None, shared: bool) -> str | None:
+    """What keeps a stored chain from going on as part of `sampling`, in a directory that may be
+    `shared` with a running job."""
     if sampling is None:
         kinds = ", ".join(update.kind for update in point.update)
         return (
@@ -33,8 +35,10 @@ def objection(entry: Entry, point: Point, sampling: Sampling | None) -> str | No
         "measure_every": (point.measure_every, sampling.point.measure_every),
         "measure": (list(point.measure), list(sampling.point.measure)),
         "snapshot_every": (entry.snapshot_every, sampling.snapshot_every),
-        "block": (entry.block, sampling.block),
+        "block": (entry.block or sampling.block, sampling.block),
     }
+    if shared and sampling.block and not entry.block:
+        return "a running job stores raw rows, and only a job that is alone can switch `block` on"
     for key, values in settings.items():
         if values[0] != values[1]:
             old, new = ("auto" if value is None else value for value in values)
@@ -42,9 +46,11 @@ def objection(entry: Entry, point: Point, sampling: Sampling | None) -> str | No
     return None
 
 
-def first_objection(
-    study: Study, old: Manifest, begun: list[Entry], names: list[str]
-) -> str | None:
+def first_objection(study: Study, store: Store, names: list[str]) -> str | None:
+    old = store.manifest
+    # A chain without data may be dropped, unless a running shard is about to give it some.
+    shared = any(job.pid != os.getpid() for job in live_holders(store.directory))
+    begun = [e for e in old.chains if not e.pilot and (shared or store.catalog.furthest_step(e.id))]
     if study.seed != (seed := old.provenance.study.get("seed")):
         return f"it was run with seed = {seed}, not {study.seed}"
     if (version := old.provenance.sampler_version) != SAMPLER_VERSION:
@@ -59,7 +65,7 @@ def first_objection(
         or (samplings.get(replace(point, v=CRITICAL).identity) if was_search else None)
         for point in old.points
     ]
-    objections = (objection(e, old.points[e.point], matches[e.point]) for e in begun)
+    objections = (objection(e, old.points[e.point], matches[e.point], shared) for e in begun)
     return next(filter(None, objections), None)
 
 
@@ -72,14 +78,11 @@ def admit(study: Study, directory: Path, observables: list[str]) -> tuple[Study,
         raise BadInput(f"{directory} is not a directory")
     if not (store := open_store(directory)):
         return study if study.seed is not None else study.with_seed(secrets.randbits(48)), None
-    old, catalog = store.manifest, store.catalog
-    stored, keys = stored_study(old.provenance).to_dict(), study.to_dict()
+    stored, keys = stored_study(store.manifest.provenance).to_dict(), study.to_dict()
     if taken := {k: stored[k] for k in ("seed", "precision") if k in stored and k not in keys}:
         study = Study.from_dict(keys | taken)
-    # A chain without data may be dropped, unless a running shard is about to give it some.
-    shared = any(job.pid != os.getpid() for job in live_holders(directory))
-    begun = [e for e in old.chains if not e.pilot and (shared or catalog.furthest_step(e.id))]
-    if reason := first_objection(study, old, begun, observables):
+    grown = Growth.of(store.manifest.provenance).applied(study)
+    if reason := first_objection(grown, store, observables):
         raise BadInput(
             f"{directory} holds an incompatible study: {reason}. A study can only grow, "
             "by sizes, couplings, chains or steps; for anything else choose another directory."

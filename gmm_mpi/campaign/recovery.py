@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.campaign.rounds import next_round
 from gmm_mpi.errors import BadInput
 from gmm_mpi.store import Damage, Store
@@ -33,7 +34,7 @@ def open_store(directory: Path) -> Store | None:
     newest = max(files, key=lambda path: FileName.of(path).number)
     provenance = files[newest].segment.footer.provenance
     bare = Store(Manifest(provenance, [], [], final=False), catalog)
-    manifest = next_round(stored_study(provenance), bare, provenance.observables)
+    manifest = next_round(stored_study(provenance), bare, provenance.observables, Growth())
     manifest.provenance = provenance
     return Store(manifest, catalog, lost or Damage(f"{directory / NAME} is missing"))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from gmm_mpi.campaign.critical import search
+from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.spec import Point
 from gmm_mpi.store import Store
 from gmm_mpi.store.catalog import Catalog
@@ -39,8 +40,21 @@ def with_earlier_chains(new: Manifest, old: Manifest, catalog: Catalog) -> Manif
     return Manifest(new.provenance, list(points), new.chains + earlier, new.final)
 
 
-def next_round(study: Study, store: Store, observables: list[str]) -> Manifest:
+def note_raw_rows(new: Manifest, store: Store) -> None:
+    """Of the chains that go on in blocks. Once it is listed, the number stands."""
+    listed = {(entry.id, entry.block): entry.raw_rows for entry in store.manifest.chains}
+    for entry in filter(lambda entry: entry.block, new.chains):
+        if (rows := listed.get((entry.id, entry.block))) is None:
+            every = new.points[entry.point].measure_every
+            rows = store.catalog.raw_rows(entry.id, every, entry.block)
+        entry.raw_rows = rows
+
+
+def next_round(study: Study, store: Store, observables: list[str], growth: Growth) -> Manifest:
     """Pilots, while a search for v_c needs any, and then the whole study."""
-    provenance = Provenance(study.to_dict(), copy.deepcopy(store.decisions), observables)
+    study, decisions = growth.applied(study), growth.among(copy.deepcopy(store.decisions))
+    provenance = Provenance(study.to_dict(), decisions, observables)
     pilots, found = search(study, store, provenance.decisions)
-    return listing(pilots or study.tasks(found), provenance, pilot=bool(pilots))
+    manifest = listing(pilots or study.tasks(found), provenance, pilot=bool(pilots))
+    note_raw_rows(manifest, store)
+    return manifest

@@ -86,7 +86,7 @@ class RunningChain:
 
     @property
     def rows(self) -> int:
-        return self.steps // self.point.measure_every // (self.entry.block or 1)
+        return self.entry.rows(self.steps // self.point.measure_every)
 
     def advance(self, most: int) -> None:
         """Takes at least one step and at most `most`."""
@@ -101,9 +101,9 @@ class RunningChain:
     def _measure(self, steps: int, origin: int) -> None:
         if every := self.entry.snapshot_every:
             steps = min(steps, every - self.steps % every)
-        first = self.rows
-        columns = self.chain.sample(steps, origin)
-        if self.leads and self.entry.block:
+        first, raw_steps = self.rows, self.entry.raw_rows * self.point.measure_every - self.steps
+        columns = self.chain.sample(min(steps, raw_steps) if raw_steps > 0 else steps, origin)
+        if self.leads and self.entry.block and raw_steps <= 0:
             self._add_blocks(first, columns)
         elif self.leads:
             self.buffer.add(SERIES, self.entry.id, first, columns)

@@ -45,6 +45,8 @@ def status_text(store: Store) -> str:
     if pilots := sum(chain.pilot for chain in store.chains):
         state = "is over" if store.manifest.final else "is not over"
         lines.append(f"The search for v_c {state}; it has {pilots:,} pilot chains.")
+    if wanted := " and ".join(f"{name} to {error:g}" for name, error in store.targets.items()):
+        lines.append(f"The study grows until it has {wanted}.")
     jobs = live_holders(store.directory)
     for job in jobs:
         shard = "" if job.shard == WHOLE else ", shard {}/{}".format(*job.shard)

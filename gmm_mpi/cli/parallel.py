@@ -29,6 +29,15 @@ def parse_shard(context: Any, option: Any, text: str | None) -> tuple[int, int] 
     return int(index), int(count)
 
 
+def parse_targets(context: Any, option: Any, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for text, _, _ in (pair for pair in pairs if not pair[1]):
+        raise BadInput(f"--until {text}: expected NAME=ERROR, such as v_c=1e-4")
+    if len(targets := {name: error for name, _, error in pairs}) < len(pairs):
+        raise BadInput("--until names an estimate twice")
+    return targets
+
+
 @click.command()
 @click.argument("path", metavar="STUDY.toml")
 @click.option("-o", "--output", default="gmm_output", metavar="DIR", help="Default: gmm_output.")
@@ -36,6 +45,13 @@ def parse_shard(context: Any, option: Any, text: str | None) -> tuple[int, int] 
 @click.option("--walltime", metavar="HH:MM:SS", help="Commit and exit with 75 before this time.")
 @click.option("--checkpoint-every", default=300.0, metavar="SECONDS", help="Default: 300.")
 @serial.overrides
+@click.option(
+    "--until",
+    callback=parse_targets,
+    multiple=True,
+    metavar="NAME=ERROR",
+    help="Grow the study until that estimate has that total error.",
+)
 @click.option(
     "--shard", callback=parse_shard, metavar="I/N", help="Run part I of N, counted from 0."
 )

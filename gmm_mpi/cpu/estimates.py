@@ -9,6 +9,7 @@ from gmm_mpi.updates import UPDATES
 _MEASURING_NANOSECONDS = 0.8
 _FLOAT64_SLOWDOWN = 8
 _CALL_SECONDS = 1e-7
+_ROW_SECONDS = 5e-7  # of a measurement, whatever the size
 _MESSAGE_SECONDS = 2e-6
 
 
@@ -34,4 +35,4 @@ def seconds_per_step(point: Point, ranks: int) -> float:
     per_site += _MEASURING_NANOSECONDS / point.measure_every
     rounds = sum(2 + 2 * math.log2(ranks) * (not update.is_local) for update in point.update)
     waiting = rounds * (_MESSAGE_SECONDS if ranks > 1 else _CALL_SECONDS)
-    return 1e-9 * per_site * _share(point, ranks) + waiting
+    return 1e-9 * per_site * _share(point, ranks) + waiting + _ROW_SECONDS / point.measure_every

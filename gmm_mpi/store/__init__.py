@@ -4,6 +4,7 @@ docs/format.md describes the format. Reading needs neither MPI nor Numba.
 """
 
 from gmm_mpi.store.durable import Damage
-from gmm_mpi.store.reader import Snapshot, Store, StoredChain
+from gmm_mpi.store.reader import Store
+from gmm_mpi.store.stored_chain import Snapshot, StoredChain
 
 __all__ = ["Damage", "Snapshot", "Store", "StoredChain"]

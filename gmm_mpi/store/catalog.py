@@ -181,6 +181,16 @@ class Catalog:
         """That the chain is known to have reached, whether or not all its rows are there."""
         return max([*self.fields(chain), *(m.step for m in self._marks.get(chain, ()))], default=0)
 
+    def raw_rows(self, chain: str, measure_every: int, block: int) -> int:
+        """The row at which the chain's block sums begin, or may: the first whole block's end that
+        lies past all raw rows. Marks tell of those that have been lost."""
+        raw = (p for p in self._pieces.get((chain, SERIES), ()) if "z" in p.table.places)
+        blocks = [-(-piece.stop // block) for piece in raw]
+        for mark in self._marks.get(chain, ()) if block > 1 else ():
+            surplus = mark.rows - mark.steps // measure_every // block
+            blocks.append(-(-surplus // (block - 1)))
+        return block * max(blocks, default=0)
+
     def fields(self, chain: str) -> dict[int, Piece]:
         return {piece.first: piece for piece in self._pieces.get((chain, FIELD), ())}
 

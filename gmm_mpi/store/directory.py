@@ -20,7 +20,7 @@ from gmm_mpi.store.checksums import bad_slabs
 from gmm_mpi.store.compaction import Merge, choose_merges, salvage, share_out
 from gmm_mpi.store.durable import aside, publish, published_name, sync
 from gmm_mpi.store.lease import WHOLE, Lease, Shard
-from gmm_mpi.store.manifest import NAME, Provenance
+from gmm_mpi.store.manifest import GROWN, NAME, Provenance
 from gmm_mpi.store.parts import Part
 from gmm_mpi.store.segment import CHECKPOINT_STREAMS, Mark
 from gmm_mpi.store.writer import Draft
@@ -82,7 +82,7 @@ class OutputDirectory:
             if SEGMENT_NAME.fullmatch(published_name(path)) and self._owns(path):
                 path.unlink()
         for path in self.directory.iterdir():
-            if published_name(path) == NAME and self.shard == WHOLE:
+            if published_name(path) in (NAME, GROWN) and self.shard == WHOLE:
                 path.unlink()
         sync(self.directory)
         self.catalog = Catalog(self.directory)

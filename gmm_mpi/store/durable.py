@@ -13,6 +13,7 @@ import msgspec
 from gmm_mpi.errors import BadInput
 
 FORMAT_VERSION = 1
+SWITCHED_VERSION = 2  # of a study.json in which block sums follow raw rows
 UNPUBLISHED = ".tmp"
 SEAL_START = b'{"format_version":'
 
@@ -29,11 +30,11 @@ class Seal(msgspec.Struct):
     content: msgspec.Raw
 
 
-def seal(value: msgspec.Struct) -> bytes:
+def seal(value: msgspec.Struct, version: int = FORMAT_VERSION) -> bytes:
     """`value` as JSON, with the format's version and a checksum."""
     content = msgspec.json.encode(value)
-    crc32 = zlib.crc32(content, FORMAT_VERSION)
-    return msgspec.json.encode(Seal(FORMAT_VERSION, crc32, msgspec.Raw(content)))
+    crc32 = zlib.crc32(content, version)
+    return msgspec.json.encode(Seal(version, crc32, msgspec.Raw(content)))
 
 
 def unseal(text: bytes, kind: type[T], path: Path) -> T | None:
@@ -44,10 +45,10 @@ def unseal(text: bytes, kind: type[T], path: Path) -> T | None:
         return None
     if zlib.crc32(bytes(sealed.content), sealed.format_version) != sealed.crc32:
         return None
-    if sealed.format_version > FORMAT_VERSION:
+    if sealed.format_version > SWITCHED_VERSION:
         raise BadInput(
             f"{path} has format version {sealed.format_version}, and this release reads "
-            f"up to version {FORMAT_VERSION}: upgrade gmm_mpi"
+            f"up to version {SWITCHED_VERSION}: upgrade gmm_mpi"
         )
     return msgspec.json.decode(sealed.content, type=kind)
 
@@ -121,3 +122,12 @@ def publish(draft: Path, path: Path, *, exclusive: bool = False) -> None:
     else:
         draft.replace(path)
     sync(path.parent)
+
+
+def write_whole(path: Path, text: bytes, *, exclusive: bool = False) -> None:
+    draft = aside(path)
+    try:
+        write_and_compare(draft, [(0, text)])
+        publish(draft, path, exclusive=exclusive)
+    finally:
+        draft.unlink(missing_ok=True)

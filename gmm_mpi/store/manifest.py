@@ -8,16 +8,18 @@ import msgspec
 from gmm_mpi import __version__
 from gmm_mpi.spec import SAMPLER_VERSION, ChainSpec, Point, Start
 from gmm_mpi.store.durable import (
+    FORMAT_VERSION,
+    SWITCHED_VERSION,
     Damage,
-    aside,
-    publish,
     read_bytes,
     seal,
     unseal,
-    write_and_compare,
+    write_whole,
 )
 
 NAME = "study.json"
+GROWTH = "until"  # among the decisions
+GROWN = "grown.toml"  # the study that they have led to, for users
 
 
 class Provenance(msgspec.Struct):
@@ -44,9 +46,15 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     snapshot_every: int = 0
     block: int = 0
     pilot: bool = False
+    raw_rows: int = 0  # that come before the block sums, and would fill whole blocks
 
     def spec(self, points: list[Point]) -> ChainSpec:
         return ChainSpec(points[self.point], self.seed, self.realization, self.index, self.start)
+
+    def rows(self, measurements: int) -> int:
+        """That are stored for so many."""
+        raw = min(measurements, self.raw_rows)
+        return raw + (measurements - raw) // (self.block or 1)
 
 
 class Manifest(msgspec.Struct):
@@ -67,9 +75,8 @@ def read_manifest(directory: Path) -> Manifest | None:
 
 
 def write_manifest(directory: Path, manifest: Manifest, *, exclusive: bool = False) -> None:
-    draft = aside(directory / NAME)
-    try:
-        write_and_compare(draft, [(0, seal(manifest))])
-        publish(draft, directory / NAME, exclusive=exclusive)
-    finally:
-        draft.unlink(missing_ok=True)
+    # A release that knows nothing of raw_rows would go on at the wrong row.
+    version = (
+        SWITCHED_VERSION if any(entry.raw_rows for entry in manifest.chains) else FORMAT_VERSION
+    )
+    write_whole(directory / NAME, seal(manifest, version), exclusive=exclusive)

@@ -62,14 +62,14 @@ class Sampling:
         """For a point that is named twice: the larger counts, and all that either measures."""
         mine, theirs = vars(self) | vars(self.point), vars(other) | vars(other.point)
         for key in ("measure_every", "start", "snapshot_every", "block"):
-            if mine[key] != theirs[key]:
+            if mine[key] != theirs[key] and (key != "block" or self.block and other.block):
                 raise BadInput(
                     f"the point of shape {self.point.shape} is named twice, "
                     f"with {key} = {mine[key]} and {theirs[key]}"
                 )
         larger = {
             key: max((n for n in (mine[key], theirs[key]) if n is not None), default=None)
-            for key in ("chains", "realizations", "steps", "thermalize")
+            for key in ("chains", "realizations", "steps", "thermalize", "block")
         }
         measure = tuple(sorted({*self.point.measure, *other.point.measure}))
         return replace(self, point=replace(self.point, measure=measure), **larger)  # type: ignore[arg-type]

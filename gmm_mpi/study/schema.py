@@ -14,7 +14,7 @@ from gmm_mpi.updates import UPDATES
 MAX_EXTENT = 2**31
 MAX_SITES = MAX_STEPS = 2**46
 MAX_POINTS = MAX_ITEMS
-MAX_CHAINS = 1_000_000
+MAX_CHAINS = MAX_BLOCK = 1_000_000
 MAX_STRENGTH = 1e6
 
 Extent = Annotated[int, Meta(ge=2, le=MAX_EXTENT)]
@@ -82,7 +82,7 @@ class ScanKeys(TypedDict, total=False):
     measure_every: Steps
     measure: list[Literal[*EXTRAS]]  # type: ignore[valid-type]
     snapshot_every: StepsOrNone
-    block: Annotated[int, Meta(ge=0, le=1_000_000)]  # an unfinished one is held in memory
+    block: Annotated[int, Meta(ge=0, le=MAX_BLOCK)]  # an unfinished one is held in memory
     start: Literal["mixed", "cold", "hot"]
     precision: Literal["auto", Precision]
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)]

@@ -71,6 +71,15 @@ class Study:
     def with_seed(self, seed: int) -> Self:
         return self.from_dict(self._keys | {"seed": seed})
 
+    def with_scans(self, scans: Iterable[Keys]) -> Self:
+        """Beside what it has. Each gives all its keys, and keeps those it would not inherit."""
+        inherited = schema.DEFAULTS | {"dim": 2} | self._keys
+        own = self._keys.get("scan") or [{}]
+        sizes = ("L", "shape")
+        short = [{k: x for k, x in s.items() if k in sizes or x != inherited.get(k)} for s in scans]
+        added = [scan for scan in short if scan not in own]
+        return self.from_dict(self._keys | {"scan": own + added}) if added else self
+
     @property
     def samplings(self) -> list[Sampling]:
         """The points whose v is given."""
@@ -103,9 +112,7 @@ class Study:
 
     def tasks(self, found: Iterable[Sampling] = ()) -> list[Task]:
         """Every chain whose v is given, and those of the points that a search has `found`."""
-        found = list(found)
-        samplings = merged(self.samplings + found) if found else self.samplings
-        return [task for sampling in samplings for task in sampling.tasks()]
+        return [task for sampling in merged([*self.samplings, *found]) for task in sampling.tasks()]
 
     def chain(self, index: int = 0, realization: int = 0) -> ChainSpec:
         """One chain of a study of one point, for `Chain`. Without a seed it takes 0."""

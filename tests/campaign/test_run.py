@@ -108,7 +108,6 @@ def test_an_incompatible_study_is_refused_with_nothing_touched(tmp_path, monkeyp
         ({"thermalize": 9}, "thermalize = auto, not 9"),
         ({"measure_every": 2}, "measure_every = 1, not 2"),
         ({"start": "hot"}, "start = plus, not hot"),
-        ({"block": 10}, "block = 0, not 10"),
     ]:
         with pytest.raises(BadInput, match=reason):
             run(study(**keys), tmp_path)

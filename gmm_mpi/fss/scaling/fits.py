@@ -71,6 +71,7 @@ class Law:
     measured: FitData
     fits: list[Fit]
     weights: np.ndarray  # fit, resample
+    scale: float = 1.0  # ℓ
 
     @property
     def best(self) -> Fit:
@@ -91,11 +92,18 @@ class Law:
         """Its resamples, through which the weights vary too, and its systematic error."""
         values = np.array([fit.parameters[:, index] for fit in self.fits])
         resamples = (self.weights * values).sum(axis=0)
-        weights = self.weights[:, 0]
-        spread = weights @ (values[:, 0] - resamples[0]) ** 2
-        typical = weights @ np.array([fit.errors[index] for fit in self.fits]) ** 2
-        unseen = max(0.0, typical - float(jackknife.error(resamples)) ** 2)
-        return resamples, float(np.sqrt(spread + unseen))
+        errors = np.array([fit.errors[index] for fit in self.fits])
+        statistical = jackknife.error(resamples)
+        return resamples, float(systematic(values[:, 0], errors, self.weights[:, 0], statistical))
+
+
+def systematic(
+    values: np.ndarray, errors: np.ndarray, weights: np.ndarray, statistical: np.ndarray
+) -> np.ndarray:
+    """The fits' spread, and what the noise of their mean leaves of their errors. They lie along
+    the first axis."""
+    spread = (weights * (values - (weights * values).sum(axis=0)) ** 2).sum(axis=0)
+    return np.sqrt(spread + np.maximum(0, errors**2 @ weights - statistical**2))
 
 
 Averager = Callable[[FitData], Law]
@@ -117,22 +125,30 @@ def shared_design(first: np.ndarray) -> np.ndarray:
     return np.dstack([first, np.broadcast_to(np.eye(channels), (sizes, channels, channels))])
 
 
+def with_corrections(
+    measured: FitData, omegas: tuple[float, ...], scale: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The design with the amplitudes as further parameters, and a row for each prior."""
+    channels, leading = measured.design.shape[1:]
+    powers = [omega**2 / 2 * (scale / measured.lengths) ** omega for omega in omegas]
+    units = measured.units * np.eye(channels)
+    own = [(measured.groups == group) * x for group in range(measured.group_count) for x in powers]
+    design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in own)])
+    return design, np.eye(design.shape[2])[leading - measured.with_priors :]
+
+
 def fit(
     measured: FitData, min_length: float, omegas: tuple[float, ...] = (), scale: float = 1.0
 ) -> Fit:
     """`scale` is ℓ, the size below which corrections might rival the leading term."""
     kept = measured.lengths >= min_length
     channels, leading = measured.design.shape[1:]
-    powers = [omega**2 / 2 * (scale / measured.lengths) ** omega for omega in omegas]
-    units = measured.units * np.eye(channels)
-    own = [(measured.groups == group) * x for group in range(measured.group_count) for x in powers]
-    design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in own)])
+    design, priors = with_corrections(measured, omegas, scale)
     covariance = measured.covariance[kept] * (1 + 1e-9 * np.eye(channels))
     whiten = np.linalg.inv(np.linalg.cholesky(covariance))
     rows = (whiten @ design[kept]).reshape(-1, design.shape[2])
     data = np.einsum("lab,jlb->jla", whiten, measured.values[:, kept]).reshape(-1, len(rows))
 
-    priors = np.eye(design.shape[2])[leading - measured.with_priors :]
     solver = np.linalg.pinv(np.vstack([rows, priors]))
     parameters = data @ solver[:, : len(rows)].T
     chi2 = np.square(data - parameters @ rows.T).sum(axis=1)
@@ -171,4 +187,4 @@ def average_fits(
     # and a term just too small to be seen in any of them would go into no error.
     score = np.array([fit.dof - fit.chi2 / 2 for fit in fits]) / measured.group_count
     weights = np.exp(score - score.max(axis=0))
-    return Law(measured, fits, weights / weights.sum(axis=0))
+    return Law(measured, fits, weights / weights.sum(axis=0), scale)

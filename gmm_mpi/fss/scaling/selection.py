@@ -21,6 +21,11 @@ def flaw(p: PointAverages) -> str:
     return ""
 
 
+def is_short(p: PointAverages) -> bool:
+    """Whether it has a flaw that more steps or realizations would mend."""
+    return p.diagnostics.is_short if p.diagnostics.reason else bool(flaw(p))
+
+
 def last_flaw(result: Findings) -> str:
     """Empty if every point is sound."""
     for p in filter(flaw, reversed(result.points)):

@@ -24,6 +24,7 @@ class Diagnostics:
     """Times are in measurements; `drift` and `starts` are in standard deviations."""
 
     reason: str = ""  # why the point yields no estimate
+    is_short: bool = False  # if so, more steps would mend that
     tau: float = math.nan  # of M²
     tau_error: float = math.nan
     slowest: float = math.nan
@@ -58,9 +59,8 @@ def _diagnosed(samples: Samples) -> Diagnostics:
     realizations = int(samples.realization.max()) + 1
     bins = np.bincount(samples.realization, [len(trace) for trace in samples.traces["m"]])
     if bins.min() < 2:
-        return Diagnostics(
-            reason="too few rows for an error: raise `steps`, or lower `block` in a new directory"
-        )
+        reason = "too few rows for an error: raise `steps`, or lower `block` in a new directory"
+        return Diagnostics(reason, is_short=True)
 
     symmetric = point.model.is_symmetric
     residuals, binned, times = {}, {}, {}
@@ -102,6 +102,7 @@ def _diagnosed(samples: Samples) -> Diagnostics:
     elif stuck := mobility.why_stuck(samples, steps):
         reason = stuck
     elif (shortfall := _shortfall(samples, slowest)) > 1:
+        found = replace(found, is_short=True)
         reason = (
             f"the chains are too short for τ_int ≥ {slowest * point.measure_every:.3g} steps, or "
             f"not in equilibrium: raise `steps` to {_rounded_up(4 * shortfall * steps)} or more"

@@ -1,0 +1,32 @@
+"""What `--until` has added to a study. It is kept with the directory's decisions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from gmm_mpi.store import Store
+from gmm_mpi.store.manifest import GROWTH, Provenance
+from gmm_mpi.study import Study
+from gmm_mpi.study.conversion import Keys
+
+
+class Growth(msgspec.Struct, frozen=True, omit_defaults=True):
+    scans: dict[str, Keys] = {}  # by their point, which a later round may give more
+    targets: dict[str, float] = {}  # the errors that are still to be reached
+    rescues: int = 0  # rounds in a row that had no estimate to plan from
+
+    @classmethod
+    def of(cls, provenance: Provenance) -> "Growth":
+        return msgspec.convert(provenance.decisions.get(GROWTH, {}), cls)
+
+    def among(self, decisions: dict[str, Any]) -> dict[str, Any]:
+        others = {key: x for key, x in decisions.items() if key != GROWTH}
+        return others | ({GROWTH: own} if (own := msgspec.to_builtins(self)) else {})
+
+    def applied(self, study: Study) -> Study:
+        return study.with_scans(self.scans.values())
+
+
+# Looks at a finished round. What it returns has no targets once there is nothing left to add.
+Grower = Callable[[Study, Store], Growth]

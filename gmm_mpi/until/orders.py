@@ -1,0 +1,145 @@
+"""The points, chains and steps that carry out a plan, or that may give an estimate to plan from."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gmm_mpi.campaign.critical import rounded
+from gmm_mpi.fss.planning.plan import LEAST_REALIZATIONS, Plan, Share, efficiency, ladder
+from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.fss.scaling.selection import is_short
+from gmm_mpi.fss.statistics.averages import PointAverages
+from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
+from gmm_mpi.spec import Point
+from gmm_mpi.store.blocksums import span
+from gmm_mpi.study import Sampling
+from gmm_mpi.study.expansion import CRITICAL
+from gmm_mpi.study.schema import DEFAULTS, MAX_BLOCK
+
+# A round takes at most this many times what has been spent, and leaves this factor to the last.
+BOLDEST, LAST_FACTOR = 16, 2.5
+LEAST_ROUND = 1.2  # times what has been spent
+FURTHEST = 2  # times the largest size: beyond, v_c is not yet known well enough to sample it
+# A point goes on while it keeps this share of its samples at v_c, and has so few rows.
+NEAR, NEAR_WITH_DISORDER = 0.9, 0.5
+MOST_RAW_ROWS, MOST_BLOCKS = 40_000, 4000
+BLOCKS, BLOCKS_OF_A_CHAIN = 500, 8  # to begin with
+LEAST_BLOCK = 10  # a row of sums takes as much room as about so many raw ones
+LONGER = 4
+FEWEST_SIZES = 4
+
+
+def rounded_up(number: float) -> int:
+    """To two digits, which also keeps the rounding of sums from deciding anything."""
+    unit = 10 ** max(0, int(math.log10(number)) - 1)
+    return math.ceil(number / unit - 1e-6) * unit
+
+
+def block_for(measurements: float) -> int:
+    """The largest of 1, 2, 5, 10, … that does not exceed it."""
+    unit = 10 ** int(math.log10(number := min(max(measurements, 1), MAX_BLOCK)))
+    return max(n * unit for n in (1, 2, 5) if n * unit <= number)
+
+
+class Orders:
+    """For one model. Each replaces or joins one of `samplings`, which are the study's."""
+
+    def __init__(self, result: ModelResult, samplings: dict[str, Sampling]) -> None:
+        self.result, self.samplings = result, samplings
+
+    def _of(self, p: PointAverages) -> Sampling:
+        return self.samplings[p.point.identity]
+
+    def next_part(self, plan: Plan) -> list[Sampling]:
+        """A plan from few data is rough, so a large one is made again on the way."""
+        cost = max(plan.cost, LEAST_ROUND * plan.spent)
+        if cost > 1.2 * LAST_FACTOR * plan.spent:
+            cost = min(cost / LAST_FACTOR, BOLDEST * plan.spent)
+        top = FURTHEST * max(x.point.shape[0] for x in plan.shares if x.had)
+        efforts = ((x, max(x.least, x.wanted * cost / plan.cost)) for x in plan.shares)
+        more = [(x, n) for x, n in efforts if n > 1.05 * x.had and x.point.shape[0] <= top]
+        grow = self._more_realizations if self.result.model.is_random else self._more_steps
+        v = self.result.critical.value
+        near = (p for p in self.result.points if abs(p.point.v - v) < span(p.point) / 4)
+        return [*(grow(*pair) for pair in more), *self._longer(near)]
+
+    def _at_v_c(self, share: Share) -> Point:
+        """A coupling that its size has yet to run."""
+        width = span(share.point)
+        points = (
+            replace(share.point, v=rounded(self.result.critical.value + n * width / 100, width))
+            for n in itertools.count()
+        )
+        return next(point for point in points if point.identity not in self.samplings)
+
+    def _more_steps(self, share: Share, effort: float) -> Sampling:
+        old, every, added = self._of(share.like), share.point.measure_every, effort - share.had
+        kept = efficiency(share.like, self.result.critical.value)
+        if share.had and kept > NEAR:
+            row = every * (old.block or 1)
+            rows = rounded_up((old.steps + every * added / kept / old.chains) / row)
+            if rows * old.chains <= (MOST_BLOCKS if old.block else MOST_RAW_ROWS):
+                return replace(old, steps=rows * row)
+        # A chain's seconds and their number grow alike, so that many ranks find work.
+        thermalization = max(TYPICAL_STEPS, *(c.thermalization for c in share.like.source))
+        most = max(every * added // (20 * thermalization), min(old.chains, DEFAULTS["chains"]))
+        chains = int(min(max(old.chains, math.sqrt(added * share.seconds)), most))
+        block = old.block
+        if added > MOST_RAW_ROWS or block:
+            block = block_for(added / max(BLOCKS, BLOCKS_OF_A_CHAIN * chains))
+        steps = max(
+            rounded_up(added / chains / (block or 1)) * every * (block or 1), old.snapshot_every
+        )
+        return replace(old, point=self._at_v_c(share), chains=chains, steps=steps, block=block)
+
+    def _more_realizations(self, share: Share, effort: float) -> Sampling:
+        new = replace(self._of(share.like), realizations=rounded_up(effort))
+        if not share.had or efficiency(share.like, self.result.critical.value) < NEAR_WITH_DISORDER:
+            new = replace(new, point=self._at_v_c(share))
+        return _thrifty(new)
+
+    def _longer(self, points: Iterable[PointAverages]) -> Iterator[Sampling]:
+        for p in filter(is_short, points):
+            old = self._of(p)
+            if p.point.model.is_random and old.realizations < LEAST_REALIZATIONS:
+                yield _thrifty(replace(old, realizations=LEAST_REALIZATIONS))
+            else:
+                yield _thrifty(replace(old, steps=LONGER * old.steps))
+
+    def rescue(self, has_searched: bool) -> list[Sampling]:
+        """For an estimate that is withheld. Empty if more data would not bring it."""
+        result = self.result
+        if longer := list(self._longer(result.points)):
+            return longer
+        if not result.sizes:
+            return []
+        models = [self._of(size.points[-1]) for size in result.sizes]
+        searches = [_searching(x, x.point.shape) for x in models]
+        has_failed = any(law.failure for law in result.laws.values())
+        if lacking := max(FEWEST_SIZES - len(models), has_failed):
+            tried = max(p.point.shape for p in result.points)
+            larger = [shape for shape in ladder(result.shape) if shape[0] > 1.2 * tried[0]]
+            added = [_searching(models[-1], shape) for shape in larger[:lacking]]
+            return added + (searches if "v_c" not in result.laws else [])
+        if result.critical.reason and not has_searched:
+            return searches
+        more = "realizations" if result.model.is_random else "steps"
+        sound = (self._of(p) for size in result.sizes for p in size.points)
+        return [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in sound]
+
+
+def _searching(like: Sampling, shape: tuple[int, ...]) -> Sampling:
+    return replace(like, point=replace(like.point, shape=shape, v=CRITICAL))
+
+
+def _thrifty(sampling: Sampling) -> Sampling:
+    """With block sums, once its raw rows would be many."""
+    rows, chains = (
+        sampling.steps // sampling.point.measure_every,
+        sampling.chains * sampling.realizations,
+    )
+    if sampling.block or rows * chains <= MOST_RAW_ROWS:
+        return sampling
+    block = block_for(rows / max(BLOCKS / chains, BLOCKS_OF_A_CHAIN))
+    return replace(sampling, block=block if block >= LEAST_BLOCK else 0)

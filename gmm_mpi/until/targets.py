@@ -1,0 +1,78 @@
+"""What may be asked for, where a study starts from, and the file that it ends in."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gmm_mpi.errors import BadInput
+from gmm_mpi.measurements import layers
+from gmm_mpi.spec import Point
+from gmm_mpi.store.durable import write_whole
+from gmm_mpi.store.lease import WHOLE, Shard
+from gmm_mpi.store.manifest import GROWN
+from gmm_mpi.study import Study
+from gmm_mpi.study.conversion import spelling
+from gmm_mpi.study.writing import as_toml
+
+HEADING = "# The study that `run --until` has arrived at. Run by itself, it repeats the result.\n"
+NAMES = ("v_c", "gamma_over_nu", "beta_over_nu", "one_over_nu", "nu", "eta", "hyperscaling")
+FIRST_STEPS, FIRST_STEPS_WITH_DISORDER = 5000, 500
+FIRST_ROWS = 16  # of a chain, at least
+
+
+def names_at(point: Point) -> list[str]:
+    """The estimates that grow sharper with more data near v_c."""
+    model, names = point.model, [*NAMES, "binder_star"]
+    names += ["xi_over_L_star"] * ("periodic" in model.boundary)
+    names += ["gamma_bar_over_nu"] * model.has_random_field
+    return names + [f"{x.name}_exponent" for x in layers(point) if x.name.startswith(point.measure)]
+
+
+def checked_targets(
+    given: Mapping[str, Any], study: Study, directory: Path, shard: Shard
+) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise BadInput('until takes names and errors, such as {"v_c": 1e-4}')
+    if not given:
+        return {}
+    if shard != WHOLE:
+        raise BadInput("--until decides from all the chains, and so takes one job: drop --shard")
+    points = [sampling.point for sampling in study.samplings + study.searches]
+    for model in {point.model for point in points}:
+        if reason := model.why_no_transition:
+            raise BadInput(f"--until needs a transition in every model, and {reason}")
+        if any(term.kind == "file" for term in model.terms):
+            raise BadInput("--until needs several sizes, and a file term has one")
+    if (path := directory / GROWN).exists() and not path.read_bytes().startswith(HEADING.encode()):
+        raise BadInput(f"--until would replace {path}, which it did not write: move that away")
+    known = [name for name in names_at(points[0]) if all(name in names_at(x) for x in points)]
+    targets = {}
+    for name, error in given.items():
+        try:
+            targets[spelling(name, known, "estimate")] = _positive(error)
+        except BadInput as problem:
+            raise BadInput(f"--until {name}={error}: {problem}") from None
+    return targets
+
+
+def _positive(error: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 < float(error) < math.inf:
+            return float(error)
+    raise BadInput("the error must be a positive number, such as 2e-4")
+
+
+def first_study(study: Study) -> Study:
+    """Where it gives no steps, a short first look is enough to plan from."""
+    samplings = study.samplings + study.searches
+    is_random = all(sampling.point.model.is_random for sampling in samplings)
+    rows = (max(FIRST_ROWS * s.point.measure_every * s.block, s.snapshot_every) for s in samplings)
+    every = max(sampling.point.measure_every for sampling in samplings)
+    steps = max(every * (FIRST_STEPS_WITH_DISORDER if is_random else FIRST_STEPS), *rows)
+    return Study.from_dict({"steps": steps} | study.to_dict())
+
+
+def write_study(study: Study, directory: Path) -> None:
+    write_whole(directory / GROWN, (HEADING + as_toml(study.to_dict())).encode())
