@@ -132,6 +132,7 @@ class Findings:
 class ModelResult(Findings):
     """For all sizes and couplings of one model."""
 
+    min_L: int = 0  # the setting
     peaks: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # v and χ, by L
     heats: dict[int, np.ndarray] = field(default_factory=dict)  # the specific heat at v_c, by L
     distributions: list[Distribution] = field(default_factory=list)

@@ -14,11 +14,12 @@ Window = Annotated[list[float], msgspec.Meta(min_length=2, max_length=2)]
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """`min_L` serves both methods, `omega` and `v_c` the default one, and the rest the paper's."""
+    """`min_L` serves both methods, the next three the default one, and the rest the paper's."""
 
     min_L: Annotated[int, msgspec.Meta(ge=0)] = 0
     omega: Annotated[float, msgspec.Meta(ge=0.1, le=8)] | None = None
     v_c: Annotated[float, msgspec.Meta(ge=0, le=1000)] | None = None
+    known_class: bool = False
     crossing_window: Window | None = None
     crossing_degree: Degree = 4
     magnetization_window: Window | None = None

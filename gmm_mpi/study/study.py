@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from gmm_mpi.spec import ChainSpec
 from gmm_mpi.study import reading, schema, terms
 from gmm_mpi.study.conversion import BadKey, Keys, at, converted
 from gmm_mpi.study.expansion import CRITICAL, Sampling, Task, expand, merged
-from gmm_mpi.study.settings import read_settings
+from gmm_mpi.study.settings import Settings, read_settings
 
 
 def checked(keys: Mapping[str, Any], folder: Path) -> Keys:
@@ -67,6 +68,11 @@ class Study:
     @property
     def seed(self) -> int | None:
         return self._keys.get("seed")
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Of the analysis."""
+        return read_settings(self._keys.get("analysis", {}))
 
     def with_seed(self, seed: int) -> Self:
         return self.from_dict(self._keys | {"seed": seed})

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gmm_mpi.campaign.critical import rounded
-from gmm_mpi.fss.planning.plan import LEAST_REALIZATIONS, Plan, Share, efficiency, ladder
+from gmm_mpi.fss.planning.plan import (
+    LEAST_REALIZATIONS,
+    LEAST_STEP,
+    Plan,
+    Share,
+    efficiency,
+    ladder,
+    rounded_up,
+)
 from gmm_mpi.fss.results import ModelResult
 from gmm_mpi.fss.scaling.selection import is_short
 from gmm_mpi.fss.statistics.averages import PointAverages
@@ -28,12 +36,6 @@ BLOCKS, BLOCKS_OF_A_CHAIN = 500, 8  # to begin with
 LEAST_BLOCK = 10  # a row of sums takes as much room as about so many raw ones
 LONGER = 4
 FEWEST_SIZES = 4
-
-
-def rounded_up(number: float) -> int:
-    """To two digits, which also keeps the rounding of sums from deciding anything."""
-    unit = 10 ** max(0, int(math.log10(number)) - 1)
-    return math.ceil(number / unit - 1e-6) * unit
 
 
 def block_for(measurements: float) -> int:
@@ -58,7 +60,7 @@ class Orders:
             cost = min(cost / LAST_FACTOR, BOLDEST * plan.spent)
         top = FURTHEST * max(x.point.shape[0] for x in plan.shares if x.had)
         efforts = ((x, max(x.least, x.wanted * cost / plan.cost)) for x in plan.shares)
-        more = [(x, n) for x, n in efforts if n > 1.05 * x.had and x.point.shape[0] <= top]
+        more = [(x, n) for x, n in efforts if n > LEAST_STEP * x.had and x.point.shape[0] <= top]
         grow = self._more_realizations if self.result.model.is_random else self._more_steps
         v = self.result.critical.value
         near = (p for p in self.result.points if abs(p.point.v - v) < span(p.point) / 4)

@@ -21,7 +21,6 @@ from gmm_mpi.store import Store, blocksums
 from gmm_mpi.store.manifest import GROWN
 from gmm_mpi.study import Sampling, Study
 from gmm_mpi.study.expansion import merged
-from gmm_mpi.study.settings import read_settings
 from gmm_mpi.study.writing import scan_of
 from gmm_mpi.until.orders import Orders
 from gmm_mpi.until.targets import write_study
@@ -36,9 +35,8 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
     study = growth.applied(given)
     samplings, longer = _as_run(study, store)
     write_study(_with(growth, longer).applied(given), store.directory)
-    settings = read_settings(study.to_dict().get("analysis", {}))
     orders, seconds, is_blind = list(longer), 0.0, False
-    results = analyze_chains(store.chains, "default", settings)
+    results = analyze_chains(store.chains, "default", study.settings)
     for result in results:
         where = f"{result.title}: " * (len(results) > 1)
         found = {name: result.estimates.get(name, result.critical) for name in growth.targets}
@@ -57,7 +55,7 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
                 f"{where}{name} = {with_error(x.value, x.error)}, {goal} ±{growth.targets[name]:g}."
             )
         if missed := {n: error for n, error in growth.targets.items() if found[n].error > error}:
-            whole = _plan(result, missed, settings.min_L, where)
+            whole = _plan(result, missed, where)
             seconds += _seconds_here(whole)
             _require_in_reach(seconds, ranks)
             orders += own.next_part(whole)
@@ -65,9 +63,8 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
         say(f"The study that repeats this is {store.directory / GROWN}.")
         return Growth(_with(growth, longer).scans)
     if seconds:
-        say(
-            f"That will take about {clock(seconds / ranks)} more on {ranks:,} rank(s), or {seconds / 3600:.2g} core-hours."
-        )
+        left, hours = clock(seconds / ranks), f"{seconds / 3600:.2g} core-hours"
+        say(f"That will take about {left} more on {ranks:,} rank(s), or {hours}.")
     return Growth(_with(growth, orders).scans, growth.targets, is_blind * (growth.rescues + 1))
 
 
@@ -87,8 +84,8 @@ def _as_run(study: Study, store: Store) -> tuple[dict[str, Sampling], list[Sampl
     return samplings, list(longer.values())
 
 
-def _plan(result: ModelResult, targets: dict[str, float], smallest: int, where: str) -> Plan:
-    plans = {name: plan(result, name, error, smallest) for name, error in targets.items()}
+def _plan(result: ModelResult, targets: dict[str, float], where: str) -> Plan:
+    plans = {name: plan(result, name, error) for name, error in targets.items()}
     for name, reason in ((name, x.reason) for name, x in plans.items() if x.reason):
         raise BadInput(f"--until {name}={targets[name]:g} is out of reach. {where}{reason}")
     return joined(list(plans.values()))

@@ -14,6 +14,7 @@ from gmm_mpi.store.lease import WHOLE, Shard
 from gmm_mpi.store.manifest import GROWN
 from gmm_mpi.study import Study
 from gmm_mpi.study.conversion import spelling
+from gmm_mpi.study.settings import Settings
 from gmm_mpi.study.writing import as_toml
 
 HEADING = "# The study that `run --until` has arrived at. Run by itself, it repeats the result.\n"
@@ -22,10 +23,11 @@ FIRST_STEPS, FIRST_STEPS_WITH_DISORDER = 5000, 500
 FIRST_ROWS = 16  # of a chain, at least
 
 
-def names_at(point: Point) -> list[str]:
+def names_at(point: Point, settings: Settings) -> list[str]:
     """The estimates that grow sharper with more data near v_c."""
-    model, names = point.model, [*NAMES, "binder_star"]
-    names += ["xi_over_L_star"] * ("periodic" in model.boundary)
+    model, names = point.model, [*NAMES]
+    if not settings.known_class:
+        names += ["binder_star"] + ["xi_over_L_star"] * ("periodic" in model.boundary)
     names += ["gamma_bar_over_nu"] * model.has_random_field
     return names + [f"{x.name}_exponent" for x in layers(point) if x.name.startswith(point.measure)]
 
@@ -47,7 +49,8 @@ def checked_targets(
             raise BadInput("--until needs several sizes, and a file term has one")
     if (path := directory / GROWN).exists() and not path.read_bytes().startswith(HEADING.encode()):
         raise BadInput(f"--until would replace {path}, which it did not write: move that away")
-    known = [name for name in names_at(points[0]) if all(name in names_at(x) for x in points)]
+    offered = [names_at(point, study.settings) for point in points]
+    known = [name for name in offered[0] if all(name in names for names in offered)]
     targets = {}
     for name, error in given.items():
         try:

@@ -22,6 +22,7 @@ SOURCES = {
 }
 LEAST_BLOCKS, LEAST_REALIZATIONS = 2 * BLOCKS_FOR_CONTROLS, 40  # of a new size
 LEAST_GAIN = 0.93  # of the error; a plan for less would be lost in its noise
+LEAST_STEP = 1.05  # times a size's effort; less is not worth running
 MOST_NEW_SIZES = 16
 SMALLEST = 3  # the least L to add, in units of the scale of corrections
 
@@ -65,6 +66,12 @@ class Plan:
         return sum(share.wanted * share.seconds for share in self.shares)
 
 
+def rounded_up(number: float) -> int:
+    """To two digits, which also keeps the rounding of sums from deciding anything."""
+    unit = 10 ** max(0, int(math.log10(number)) - 1)
+    return math.ceil(number / unit - 1e-6) * unit
+
+
 def efficiency(p: PointAverages, v: float) -> float:
     """The share of a point's samples that keep their weight at v."""
     shift = abs(v - p.point.v)
@@ -88,9 +95,8 @@ def laws_of(result: ModelResult, name: str) -> list[tuple[Law, int]]:
     return [(result.laws[name], 0)] if is_power and name in result.laws else []
 
 
-def plan(result: ModelResult, name: str, target: float, smallest: int = 0) -> Plan:
-    """For an estimate of the default method that is not withheld. No new size lies below
-    `smallest`."""
+def plan(result: ModelResult, name: str, target: float) -> Plan:
+    """For an estimate of the default method that is not withheld."""
     error, plans = result.estimates[name].error, []
     floor = result.with_rounding(np.full(2, result.critical.value), 0).error * (name == "v_c")
     if floor >= target:
@@ -99,7 +105,7 @@ def plan(result: ModelResult, name: str, target: float, smallest: int = 0) -> Pl
     for law, index in laws_of(result, name):
         factor = math.sqrt((target**2 - floor**2) / (error**2 - floor**2))
         own = factor * Estimate(*law.parameter(index)).error
-        plans.append(_cheapest(_shares(result, law, smallest), law, index, own))
+        plans.append(_cheapest(_shares(result, law), law, index, own))
     return joined(plans)
 
 
@@ -111,7 +117,7 @@ def joined(plans: list[Plan]) -> Plan:
     return Plan([most[shape] for shape in sorted(most)], reason)
 
 
-def _shares(result: ModelResult, law: Law, smallest: int) -> list[Share]:
+def _shares(result: ModelResult, law: Law) -> list[Share]:
     """The law's sizes, and those that might join them."""
     v, model, shares = result.critical.value, result.model, {}
     for size in (size for size in result.sizes if size.length in law.measured.lengths):
@@ -122,7 +128,7 @@ def _shares(result: ModelResult, law: Law, smallest: int) -> list[Share]:
 
     low, high = min(shares), max(shares)
     if law.best.min_length == low and not model.defects:  # which might lie outside
-        low = min(low, max(smallest, int(SMALLEST * law.scale)))
+        low = min(low, max(result.min_L, int(SMALLEST * law.scale)))
     # More of what has been tried at v_c, and has not entered the law, would not either.
     near = (p for p in result.points if not p.means or efficiency(p, v) > 0.5)
     taken = [*shares, *(min(p.point.shape) for p in near)]

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
 
 from gmm_mpi import __version__
 from gmm_mpi.boxes import shape_text
-from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import symbol, with_error
+from gmm_mpi.fss.planning.plan import LEAST_STEP, laws_of, plan, rounded_up
 from gmm_mpi.fss.report import tables
-from gmm_mpi.fss.results import Findings, Scan
+from gmm_mpi.fss.results import Findings, ModelResult, Scan
 from gmm_mpi.fss.statistics import diagnostics
 from gmm_mpi.fss.statistics.export import Row
 
@@ -102,17 +101,22 @@ def _comparison(result: Findings) -> str:
 
 
 def _limit(result: Findings, name: str) -> str:
-    estimate, measured = result.estimates[name], result.laws[name].measured
-    if estimate.systematic > estimate.statistical or estimate.resamples is None:
-        return (
-            f"{symbol(name)} is limited by corrections to scaling. More steps would tell the "
-            f"ansätze apart, and L = {2 * measured.lengths[-1]} would depend on them less."
-        )
-    noise, inputs = jackknife.deviations(estimate.resamples), jackknife.deviations(measured.values)
-    explained = [np.linalg.norm(x @ np.linalg.lstsq(x, noise)[0]) for x in inputs.swapaxes(0, 1)]
-    length = measured.lengths[np.argmax(explained)]
-    more = "realizations" if result.model.is_random else "steps"
+    estimate = result.estimates[name]
+    cause = "corrections to scaling" if estimate.systematic > estimate.statistical else "statistics"
+    text = f"{symbol(name)} is limited by {cause}."
+    if (
+        not isinstance(result, ModelResult)
+        or result.method != "default"
+        or not laws_of(result, name)
+    ):
+        return text
+    half = float(f"{estimate.error / 2:.2g}")
+    if (found := plan(result, name, half)).reason:
+        return f"{text} Half its error is out of reach: {found.reason}."
+    unit = "realizations" if result.model.is_random else "measurements near v_c"
+    more = (x for x in found.shares if x.wanted > LEAST_STEP * x.had)
+    sizes = ", ".join(f"{rounded_up(x.wanted):,} at L = {min(x.point.shape)}" for x in more)
     return (
-        f"{symbol(name)} is limited by statistics, most of all at L = {length}. "
-        f"Four times the {more} would halve its statistical error."
+        f"{text} Half its error takes about {found.cost / found.spent:.2g} times the core time so "
+        f"far, with so many {unit} in all: {sizes}. The option --until {name}={half:g} runs that."
     )

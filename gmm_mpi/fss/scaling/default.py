@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from gmm_mpi.fss.results import MEASURED, Estimate, ModelResult
 from gmm_mpi.fss.scaling import dynamics, fits, universality
 from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, places, why_none
 from gmm_mpi.fss.scaling.fits import FitData, Law
-from gmm_mpi.fss.scaling.transition import Stars, Tangent, ratio_data, settled
+from gmm_mpi.fss.scaling.transition import Stars, Tangent, in_known_class, ratio_data, settled
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
@@ -58,7 +59,15 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         largest = [(p.point.v, p.means["grid_binder"][0].mean()) for p in sizes[-1].points]
         return result.withhold(why_none(result.crossings, largest))
 
-    law, v = settled(sizes, found[-1], lambda *trial: average(_ratios_at(ratios, *trial)))
+    known = _known_ratios(result) if settings.known_class else {}
+
+    def fit(*trial: Any) -> Law:
+        measured = _ratios_at(ratios, *trial)
+        if known:
+            measured = in_known_class(measured, known, universality.RATIO_ERRORS[model.dim])
+        return average(measured)
+
+    law, v = settled(sizes, found[-1], fit, known)
     if law is None:
         return result.withhold(
             f"the crossings drift towards v = {v:.6g}, beyond the reach of the samples: "
@@ -66,7 +75,7 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         )
     result.laws["v_c"], used = law, [x for x in sizes if x.length in law.measured.lengths]
     if law.failure:
-        return result.withhold(law.failure)
+        return result.withhold(law.failure + ". Or the class is not the known one" * bool(known))
     if Estimate(*law.parameter(0)).error > VAGUEST * v:
         length = used[-1].length
         return result.withhold(
@@ -74,8 +83,10 @@ def estimate(result: ModelResult, settings: Settings) -> None:
         )
     result.estimates["v_c"] = result.with_rounding(*law.parameter(0))
     stars = {name: Estimate(*law.parameter(1 + i)) for i, name in enumerate(ratios)}
-
-    fixed = {name: star.value for name, star in stars.items()}
+    fixed = {name: known.get(name, star.value) for name, star in stars.items()}
+    stars |= {
+        name: Estimate(reason="known_class holds them at their known values") for name in known
+    }
     for name, measured in _power_laws(used, fixed, v, result).items():
         result.laws[name] = law = average(measured)
         result.estimates[name] = _exponent(name, law)
@@ -85,6 +96,16 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     dynamics.estimate(result, average)
     _explain(result, used, omegas)
     return None
+
+
+def _known_ratios(result: ModelResult) -> dict[str, float]:
+    known = universality.known_ratios(result.model, result.shape)
+    result.notes.append(
+        "v_c takes U*, ξ/L* and ω to be exactly the Ising class's, as known_class asks."
+        if known
+        else "known_class is not applied: it needs periodic cubes without disorder or defects."
+    )
+    return known
 
 
 def _exponent(name: str, law: Law) -> Estimate:

@@ -33,6 +33,7 @@ class FitData:
     length: str = "L"  # the symbol of `lengths`, which ascend
     groups: np.ndarray | int = 0  # of each size; every group has its own corrections
     with_priors: int = 0  # so many of the last parameters are N(0, 1) too
+    has_exact_omegas: bool = False
 
     @property
     def group_count(self) -> int:
@@ -164,10 +165,11 @@ def fit(
     return Fit(min_length, omegas, *found, measured.values[0] - fitted, amplitudes)
 
 
-def ansatzes(omegas: tuple[float, ...]) -> list[tuple[float, ...]]:
+def ansatzes(omegas: tuple[float, ...], exact: bool = False) -> list[tuple[float, ...]]:
     """The expected corrections; those with a slower leading term; those with one term more."""
     first, *rest = omegas
-    return [omegas, (round(0.85 * first, 2), *rest), (*omegas, round(first + omegas[-1], 2))]
+    slower = [] if exact else [(round(0.85 * first, 2), *rest)]
+    return [omegas, *slower, (*omegas, round(first + omegas[-1], 2))]
 
 
 def average_fits(
@@ -182,7 +184,8 @@ def average_fits(
     last = min(x[max(len(x) - least, 1)] if len(x) >= least else x[0] for x in ladders)
     smallest = np.unique(measured.lengths[measured.lengths <= last]).tolist()
     smallest = smallest[:: 1 + len(smallest) // MOST_CUTS]
-    fits = [fit(measured, n, terms, scale) for terms in ansatzes(omegas) for n in smallest]
+    forms = ansatzes(omegas, measured.has_exact_omegas)
+    fits = [fit(measured, n, terms, scale) for terms in forms for n in smallest]
     # Groups change their ansatz all at once. Counted in full, one fit would take all the weight,
     # and a term just too small to be seen in any of them would go into no error.
     score = np.array([fit.dof - fit.chi2 / 2 for fit in fits]) / measured.group_count

@@ -36,7 +36,7 @@ def analyze_chains(
 def analyze_points(
     model: Model, points: list[PointAverages], method: str, settings: Settings
 ) -> ModelResult:
-    result = ModelResult(model, method, points)
+    result = ModelResult(model, method, points, min_L=settings.min_L)
     sizes = by_size(result, settings)
     if method == "default":
         default.reweight(result, sizes)

@@ -1,6 +1,7 @@
 """The fit that places a transition, in v or in any other parameter, from the ratios ξ/L and U."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,17 @@ def ratio_data(tangents: dict[int, dict[str, Tangent]], v: float) -> FitData:
     return FitData(lengths, ratios, values, design, fits.covariance_of(values), v, units)
 
 
+def in_known_class(measured: FitData, stars: dict[str, float], errors: dict[str, float]) -> FitData:
+    """The ratios' parameters become their distances from the known values, in those errors."""
+    known, widths = ([x[name] for name in measured.channels] for x in (stars, errors))
+    values, design = measured.values - known, measured.design * [1, *widths]
+    return replace(
+        measured, values=values, design=design, with_priors=len(known), has_exact_omegas=True
+    )
+
+
 def settled(
-    sizes: list, v: float, fit: Callable[[list, float, Stars], Law]
+    sizes: list, v: float, fit: Callable[[list, float, Stars], Law], known: Stars = None
 ) -> tuple[Law | None, float]:
     """The fit is linear about a trial, which then moves to its result. There is none if that
     leaves the range that its sizes cover.
@@ -42,7 +52,7 @@ def settled(
     their slopes would pull the fit towards the trial. So after a first guess, the tangents are
     taken where each curve has the trial's critical ratio.
     """
-    stars = None
+    stars = known
     for _ in range(MOST_TRIALS):
         if len(used := [size for size in sizes if size.covers(v)]) < 2:
             return None, v
@@ -50,5 +60,5 @@ def settled(
         v, *ratios = (float(law.parameter(i)[0][0]) for i in range(law.measured.design.shape[2]))
         if stars and abs(v - trial) < 0.05 * law.best.errors[0]:
             break
-        stars = dict(zip(law.measured.channels, ratios, strict=True))
+        stars = known or dict(zip(law.measured.channels, ratios, strict=True))
     return law if all(size.covers(v) for size in used) else None, v

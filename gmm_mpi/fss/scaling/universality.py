@@ -5,12 +5,13 @@ import math
 from gmm_mpi.model.action import Model, Term
 
 # 2D: exact, and Salas and Sokal. 3D: the conformal bootstrap; Ferrenberg, Xu and Landau;
-# Hasenbusch. 4D: mean field. These serve for comparison only; no fit sees them.
+# Hasenbusch. 4D: mean field. No fit sees them, unless the setting known_class asks for it.
 EXPONENTS = {2: (7 / 4, 1 / 8, 1.0), 3: (1.963702, 0.518149, 1.587375), 4: (2.0, 1.0, 2.0)}
 RATIOS = {
     2: {"binder_star": 0.610692, "xi_over_L_star": 0.9050488},
-    3: {"binder_star": 0.46547, "xi_over_L_star": 0.643},
+    3: {"binder_star": 0.46547, "xi_over_L_star": 0.6431},
 }
+RATIO_ERRORS = {2: {"binder": 2e-6, "xi_over_L": 1e-7}, 3: {"binder": 3e-5, "xi_over_L": 1e-4}}
 # The correction exponents that the fits fix, and then vary. In 4D, 0.5 stands in for logarithms.
 OMEGAS = {2: 1.75, 3: 0.83, 4: 0.5}
 LATTICE_OMEGA, SURFACE_OMEGA, DISORDER_OMEGA = 2.0, 1.0, 0.4
@@ -62,3 +63,9 @@ def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
     if model.is_homogeneous and model.is_periodic and len(set(shape)) == 1:
         values |= RATIOS.get(model.dim, {})
     return values
+
+
+def known_ratios(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
+    """Empty unless they are certain: disorder may change the class."""
+    values = {} if model.is_random else reference_values(model, shape)
+    return {n.removesuffix("_star"): values[n] for n in RATIOS.get(model.dim, ()) if n in values}
