@@ -38,6 +38,12 @@ LONGER = 4
 FEWEST_SIZES = 4
 
 
+def rounds_of(plan: Plan) -> int:
+    """A plan from few data is rough, so a large one is made again on the way."""
+    before_last = plan.cost / plan.spent / LAST_FACTOR
+    return 1 + math.ceil(math.log(before_last, BOLDEST)) if before_last > LEAST_ROUND else 1
+
+
 def block_for(measurements: float) -> int:
     """The largest of 1, 2, 5, 10, … that does not exceed it."""
     unit = 10 ** int(math.log10(number := min(max(measurements, 1), MAX_BLOCK)))
@@ -54,9 +60,8 @@ class Orders:
         return self.samplings[p.point.identity]
 
     def next_part(self, plan: Plan) -> list[Sampling]:
-        """A plan from few data is rough, so a large one is made again on the way."""
         cost = max(plan.cost, LEAST_ROUND * plan.spent)
-        if cost > 1.2 * LAST_FACTOR * plan.spent:
+        if rounds_of(plan) > 1:
             cost = min(cost / LAST_FACTOR, BOLDEST * plan.spent)
         top = FURTHEST * max(x.point.shape[0] for x in plan.shares if x.had)
         efforts = ((x, max(x.least, x.wanted * cost / plan.cost)) for x in plan.shares)

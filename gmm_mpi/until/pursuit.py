@@ -1,33 +1,29 @@
 """One decision: analyse what has been run, and say what the targets call for next."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 
 from gmm_mpi.campaign.critical import search
 from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.campaign.progress import clock
-from gmm_mpi.cpu.estimates import seconds_per_step
 from gmm_mpi.errors import BadInput
 from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.planning.plan import Plan, joined, plan
 from gmm_mpi.fss.results import ModelResult
 from gmm_mpi.fss.scaling.models import analyze_chains
-from gmm_mpi.sampling.chain import Chain
-from gmm_mpi.spec import ChainSpec, Point, digest
-from gmm_mpi.store import Store, blocksums
+from gmm_mpi.spec import digest
+from gmm_mpi.store import Store
 from gmm_mpi.store.manifest import GROWN
 from gmm_mpi.study import Sampling, Study
 from gmm_mpi.study.expansion import merged
 from gmm_mpi.study.writing import scan_of
-from gmm_mpi.until.orders import Orders
+from gmm_mpi.until.orders import Orders, rounds_of
 from gmm_mpi.until.targets import write_study
+from gmm_mpi.until.timing import seconds_left
 
 MOST_RESCUES = 5
 YEAR = 365 * 86400  # seconds; what would take longer on the job's ranks is out of reach
-TIMED_SITES, TIMED_SECONDS = 2**16, 0.02
 
 
 def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: int) -> Growth:
@@ -36,7 +32,9 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
     samplings, longer = _as_run(study, store)
     write_study(_with(growth, longer).applied(given), store.directory)
     orders, seconds, is_blind = list(longer), 0.0, False
+    began = time.thread_time()
     results = analyze_chains(store.chains, "default", study.settings)
+    looking = (time.thread_time() - began) * ranks / len(results)  # while the other ranks wait
     for result in results:
         where = f"{result.title}: " * (len(results) > 1)
         found = {name: result.estimates.get(name, result.critical) for name in growth.targets}
@@ -56,7 +54,7 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
             )
         if missed := {n: error for n, error in growth.targets.items() if found[n].error > error}:
             whole = _plan(result, missed, where)
-            seconds += _seconds_here(whole)
+            seconds += seconds_left(whole) + rounds_of(whole) * looking
             _require_in_reach(seconds, ranks)
             orders += own.next_part(whole)
     if len(orders) == len(longer):
@@ -97,27 +95,3 @@ def _require_in_reach(seconds: float, ranks: int) -> None:
             f"--until is out of reach: it would take about {seconds / 3600:.1g} core-hours, which "
             f"is over a year on {ranks:,} rank(s). Ask for a larger error, or take more ranks"
         )
-
-
-def _seconds_here(whole: Plan) -> float:
-    """Of what is left, on this processor."""
-    return sum(
-        (x.wanted - x.had) * x.seconds * _slowness(_sample_of(x.point)) for x in whole.shares
-    )
-
-
-def _sample_of(point: Point) -> Point:
-    most = 2 * math.ceil(TIMED_SITES ** (1 / point.model.dim) / 2)
-    return replace(point, shape=tuple(min(extent, most) for extent in point.shape))
-
-
-@cache
-def _slowness(point: Point) -> float:
-    """The time that a step takes, with its block sums, over the estimate of it."""
-    chain, estimate = Chain(ChainSpec(point, seed=0)), seconds_per_step(point, 1)
-    chain.advance(20)
-    began, steps = time.thread_time(), math.ceil(TIMED_SECONDS / estimate)
-    columns = chain.sample(steps)
-    if rows := len(columns["z"]):
-        blocksums.reduce(point, columns, rows)
-    return (time.thread_time() - began) / (steps * estimate)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gmm_mpi import BadInput, Study, __version__, load, run
-from gmm_mpi.store import durable, manifest
+from gmm_mpi.store import manifest
 from gmm_mpi.store.directory import OutputDirectory
 from tests.comparison import require_same
 
@@ -60,9 +60,9 @@ def test_a_lost_manifest_is_rebuilt_with_its_drawn_seed(tmp_path):
 
 def test_a_newer_format_is_refused(copy, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(durable, "FORMAT_VERSION", 2)
+        patch.setattr(manifest, "FORMAT_VERSION", 3)
         manifest.write_manifest(copy, manifest.read_manifest(copy))
-    with pytest.raises(BadInput, match="format version 2"):
+    with pytest.raises(BadInput, match="format version 3"):
         load(copy)
 
 

@@ -20,7 +20,7 @@ SOURCES = {
     "eta": ("gamma_over_nu",),
     "hyperscaling": ("gamma_over_nu", "beta_over_nu"),
 }
-LEAST_BLOCKS, LEAST_REALIZATIONS = 2 * BLOCKS_FOR_CONTROLS, 40  # of a new size
+LEAST_BLOCKS, LEAST_REALIZATIONS = BLOCKS_FOR_CONTROLS, 40  # of a new size
 LEAST_GAIN = 0.93  # of the error; a plan for less would be lost in its noise
 LEAST_STEP = 1.05  # times a size's effort; less is not worth running
 MOST_NEW_SIZES = 16
@@ -59,6 +59,10 @@ class Plan:
     @property
     def spent(self) -> float:
         return sum(share.had * share.seconds for share in self.shares)
+
+    @property
+    def growing(self) -> list[Share]:
+        return [share for share in self.shares if share.wanted > LEAST_STEP * share.had]
 
     @property
     def cost(self) -> float:

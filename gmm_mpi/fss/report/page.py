@@ -11,7 +11,7 @@ import jinja2
 from gmm_mpi import __version__
 from gmm_mpi.boxes import shape_text
 from gmm_mpi.fss.notation import symbol, with_error
-from gmm_mpi.fss.planning.plan import LEAST_STEP, laws_of, plan, rounded_up
+from gmm_mpi.fss.planning.plan import laws_of, plan, rounded_up
 from gmm_mpi.fss.report import tables
 from gmm_mpi.fss.results import Findings, ModelResult, Scan
 from gmm_mpi.fss.statistics import diagnostics
@@ -114,8 +114,9 @@ def _limit(result: Findings, name: str) -> str:
     if (found := plan(result, name, half)).reason:
         return f"{text} Half its error is out of reach: {found.reason}."
     unit = "realizations" if result.model.is_random else "measurements near v_c"
-    more = (x for x in found.shares if x.wanted > LEAST_STEP * x.had)
-    sizes = ", ".join(f"{rounded_up(x.wanted):,} at L = {min(x.point.shape)}" for x in more)
+    sizes = ", ".join(
+        f"{rounded_up(x.wanted):,} at L = {min(x.point.shape)}" for x in found.growing
+    )
     return (
         f"{text} Half its error takes about {found.cost / found.spent:.2g} times the core time so "
         f"far, with so many {unit} in all: {sizes}. The option --until {name}={half:g} runs that."

@@ -1,0 +1,41 @@
+"""What a plan will take on this processor. Only messages depend on it, and no decision."""
+
+import math
+import time
+from dataclasses import replace
+from functools import cache
+
+from gmm_mpi.cpu.estimates import seconds_per_step
+from gmm_mpi.fss.planning.plan import Plan
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.spec import ChainSpec, Point
+from gmm_mpi.store import blocksums
+
+TIMED_SITES, TIMED_SECONDS = 2**15, 0.005
+
+
+def seconds_left(plan: Plan) -> float:
+    total = 0.0
+    for x in plan.growing:
+        steps = (x.wanted - x.had) * x.steps
+        if not x.point.model.is_random:  # a realization's steps include its thermalisation
+            steps += sum(chain.thermalization for chain in x.like.source)
+        total += steps * seconds_per_step(x.point, 1) * _slowness(_small(x.point))
+    return total
+
+
+def _small(point: Point) -> Point:
+    most = 2 * math.ceil(TIMED_SITES ** (1 / point.model.dim) / 2)
+    return replace(point, shape=tuple(min(extent, most) for extent in point.shape))
+
+
+@cache
+def _slowness(point: Point) -> float:
+    """The time that a step takes, with its block sums, over the estimate of it."""
+    chain, estimate = Chain(ChainSpec(point, seed=0)), seconds_per_step(point, 1)
+    chain.advance(20)
+    began, steps = time.thread_time(), math.ceil(TIMED_SECONDS / estimate)
+    columns = chain.sample(steps)
+    if rows := len(columns["z"]):
+        blocksums.reduce(point, columns, rows)
+    return (time.thread_time() - began) / (steps * estimate)
