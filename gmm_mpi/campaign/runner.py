@@ -116,6 +116,8 @@ class Campaign:
         mine = shard_of(plan, self.output.shard)
         left = [(mine[i], c and c.mark) for i, c in unfinished(catalog, mine).items()]
         require_unchanged(plan.points[place].model for place in {e.point for e, _ in left})
+        for point in plan.points:
+            self.sampler.costs.estimated(point)  # which refuses a lattice that is too large
         require_disk(self.directory, sum(bytes_left(plan.points[e.point], e, m) for e, m in left))
         self.manifest = with_earlier_chains(plan, old, catalog)
         if self.manifest != old:

@@ -53,7 +53,7 @@ def test_with_few_realizations_the_trial_does_not_steer_v_c(monkeypatch):
     """The jackknife would not see that. Tangents at one v for all sizes are the planted fault."""
     moves = []
 
-    def settled(sizes, start, fit):
+    def settled(sizes, start, fit, known):
         law, v = transition.settled(sizes, start, fit)
         star, error = (law.parameter(i)[0][0] for i in (1, 2)), law.best.errors[0]
         stars = dict(zip(law.measured.channels, star, strict=True))

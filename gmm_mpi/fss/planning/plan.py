@@ -23,7 +23,7 @@ SOURCES = {
 LEAST_BLOCKS, LEAST_REALIZATIONS = BLOCKS_FOR_CONTROLS, 40  # of a new size
 LEAST_GAIN = 0.93  # of the error; a plan for less would be lost in its noise
 LEAST_STEP = 1.05  # times a size's effort; less is not worth running
-MOST_NEW_SIZES = 16
+MOST_NEW_SIZES, PATIENCE = 16, 2
 SMALLEST = 3  # the least L to add, in units of the scale of corrections
 
 
@@ -159,9 +159,14 @@ def _cheapest(shares: list[Share], law: Law, index: int, target: float) -> Plan:
     for top in lengths[lengths >= law.measured.lengths[-1]]:
         efforts.append(prospect.cheapest(target, costs, least * (lengths <= top)))
         totals = np.array(efforts) @ costs
-        if np.isfinite(totals.min()) and np.argmin(totals) < len(totals) - 1:
+        if np.isfinite(totals.min()) and len(totals) - _chosen(totals) > PATIENCE:
             break
     if not np.isfinite(totals.min()):
         return Plan([], "no sizes and steps within reason would give it")
-    pairs = zip(shares, efforts[np.argmin(totals)], strict=True)
+    pairs = zip(shares, efforts[_chosen(totals)], strict=True)
     return Plan([replace(share, wanted=float(n)) for share, n in pairs if n])
+
+
+def _chosen(totals: np.ndarray) -> int:
+    """The first that is about as cheap as any."""
+    return int(np.argmax(totals <= 1.1 * totals.min()))

@@ -16,6 +16,7 @@ FUTURES = 48
 LIKELY = 0.6  # the share of the futures that end below the error that is forecast
 NUDGE = 0.05  # of an error, for the response to noise
 LEAST_SHARE = 0.15  # of the mean cost, for every size: without it nothing would test the ansatz
+MOST_TRIALS, TOLERANCE = 12, 0.03
 MOST_STEPS, ENDLESS = 60, 1e12
 STEEPEST = 3.0  # the power of L with which the variance of a measurement may grow
 
@@ -108,18 +109,22 @@ class Prospect:
     def cheapest(self, target: float, costs: np.ndarray, least: np.ndarray) -> np.ndarray:
         """The effort that brings the error to `target`. Sizes whose `least` is 0 stay out.
         It is infinite if these sizes cannot do it."""
-        effort = least
-        for attempt in range(12):
+        effort, found = least, np.full(len(least), np.inf)
+        power, was_enough = 2.0, False
+        for _ in range(MOST_TRIALS):
             error, law = self._outcome(effort)
-            if abs(error / target - 1) < 0.02 and attempt or error < target and not attempt:
+            if (is_enough := error < target * (1 + TOLERANCE)) and effort @ costs < found @ costs:
+                found = effort
+            if is_enough and (error > target * (1 - TOLERANCE) or effort is least):
                 break
+            # The error is taken to follow that of the single fits, and less so if it overshoots.
+            power, was_enough = power / (1 + (is_enough != was_enough)), is_enough
             information = _Information(self, law)
-            # Between simulations, the error is taken to follow that of the single fits.
-            wanted = information.variance(effort)[0] * (target / error) ** 2
+            wanted = information.variance(effort)[0] * (target / error) ** power
             effort = information.shared_out(wanted, effort, costs, least)
             if np.isinf(effort).any():
                 break
-        return effort
+        return found
 
 
 class _Information:
@@ -149,14 +154,14 @@ class _Information:
         self, wanted: float, effort: np.ndarray, costs: np.ndarray, least: np.ndarray
     ) -> np.ndarray:
         """At the optimum every size gains alike from a second more."""
-        budget, used = effort @ costs, least > 0
+        budget = effort @ costs
         for _ in range(MOST_STEPS):
             variance, gains = self.variance(effort)
             budget = max(budget * min(variance / wanted, 10) ** 1.5, least @ costs / 100)
             if budget > ENDLESS * (least @ costs):
                 return np.full(len(effort), np.inf)
             shares = effort * np.sqrt(gains * costs)
-            shares = np.maximum(shares, LEAST_SHARE * shares[used].mean()) * used
+            shares = np.maximum(shares, LEAST_SHARE * shares[shares > 0].mean()) * (shares > 0)
             earlier, effort = effort, np.maximum(least, budget * shares / shares.sum() / costs)
             if np.allclose(effort, earlier, rtol=0.01):
                 break

@@ -11,14 +11,18 @@ that a slow correction of order one would be a crossover, which no fit can extra
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import chdtrc
 
 from gmm_mpi.fss import jackknife
+from gmm_mpi.fss.scaling.universality import LATTICE_OMEGA
 
 FAILED_FIT = 1e-4  # a fit with a smaller p-value yields no estimate
 MOST_CUTS = 16
+# Below this many ℓ the terms that are left out matter, and a fit may be good and yet wrong.
+CONVERGENT = 2
 
 
 @dataclass(frozen=True)
@@ -126,12 +130,26 @@ def shared_design(first: np.ndarray) -> np.ndarray:
     return np.dstack([first, np.broadcast_to(np.eye(channels), (sizes, channels, channels))])
 
 
+def correction_terms(omegas: tuple[float, ...], scale: float) -> np.ndarray:
+    """Each row is a term with a prior of 1, as multiples of the powers L^−ω.
+
+    The lattice's r^−2 in the correlator sums to a background and an L^−2 of opposite signs, which
+    grow as their exponents approach each other. Separate priors would shrink that pair, and bias
+    the fit. So L^−2 enters as its difference from a power that lies close below it.
+    """
+    powers = np.diag([scale**omega for omega in omegas])
+    for i, (below, omega) in enumerate(pairwise(omegas), 1):
+        if omega == LATTICE_OMEGA and omega - below < 1:
+            powers[i] = (powers[i] - powers[i - 1]) / (omega - below)
+    return np.square(omegas)[:, None] / 2 * powers
+
+
 def with_corrections(
     measured: FitData, omegas: tuple[float, ...], scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The design with the amplitudes as further parameters, and a row for each prior."""
     channels, leading = measured.design.shape[1:]
-    powers = [omega**2 / 2 * (scale / measured.lengths) ** omega for omega in omegas]
+    powers = correction_terms(omegas, scale) @ measured.lengths ** -np.array(omegas, float)[:, None]
     units = measured.units * np.eye(channels)
     own = [(measured.groups == group) * x for group in range(measured.group_count) for x in powers]
     design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in own)])
@@ -157,10 +175,8 @@ def fit(
     fitted = design @ parameters[0]
     parameters[:, 0] += measured.origin
     errors = np.linalg.norm(solver, axis=1)
-    factors = np.array([omega**2 / 2 * scale**omega for omega in omegas])[:, None]
-    amplitudes = (
-        parameters[0, leading:].reshape(-1, channels)[: len(omegas)] * factors * measured.units
-    )
+    first_group = parameters[0, leading:].reshape(-1, channels)[: len(omegas)]
+    amplitudes = correction_terms(omegas, scale).T @ first_group * measured.units
     found = parameters[:, :leading], errors[:leading], chi2, dof, fitted
     return Fit(min_length, omegas, *found, measured.values[0] - fitted, amplitudes)
 
@@ -180,9 +196,10 @@ def average_fits(
     parameters = measured.design.shape[2] // (len(measured.channels) * measured.group_count)
     least = max(4, 2 + parameters)  # sizes that a fit keeps of every group
     groups = np.broadcast_to(measured.groups, measured.lengths.shape)
-    ladders = (np.unique(measured.lengths[groups == group]) for group in np.unique(groups))
+    ladders = [np.unique(measured.lengths[groups == group]) for group in np.unique(groups)]
     last = min(x[max(len(x) - least, 1)] if len(x) >= least else x[0] for x in ladders)
-    smallest = np.unique(measured.lengths[measured.lengths <= last]).tolist()
+    first = min(CONVERGENT * scale, *(x[max(len(x) - least, 0)] for x in ladders))
+    smallest = [n for n in np.unique(measured.lengths).tolist() if first <= n <= last]
     smallest = smallest[:: 1 + len(smallest) // MOST_CUTS]
     forms = ansatzes(omegas, measured.has_exact_omegas)
     fits = [fit(measured, n, terms, scale) for terms in forms for n in smallest]

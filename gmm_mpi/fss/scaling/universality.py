@@ -22,8 +22,8 @@ LOCAL_DYNAMICS = {2: 2.17, 3: 2.02}  # z of the heat-bath
 
 def correction_scale(sigma2: float) -> float:
     """A generous guess at the size below which corrections are of order one. It grows with the
-    range σ of the effective Ising couplings."""
-    return 2 + 4 * math.sqrt(sigma2)
+    range σ of the effective Ising couplings, and then as the crossover from mean field does."""
+    return max(2 + 4 * math.sqrt(sigma2), 10 * sigma2)
 
 
 def pinning(model: Model) -> dict[str, Term]:
