@@ -28,7 +28,7 @@ from gmm_mpi.study.schema import DEFAULTS, MAX_BLOCK
 # A round takes at most this many times what has been spent, and leaves this factor to the last.
 BOLDEST, LAST_FACTOR = 16, 2.5
 LEAST_ROUND = 1.2  # times what has been spent
-FURTHEST = 2  # times the largest size: beyond, v_c is not yet known well enough to sample it
+SURE = 8  # errors of v_c within the span of a size, unless it is the next one up
 # A point goes on while it keeps this share of its samples at v_c, and has so few rows.
 NEAR, NEAR_WITH_DISORDER = 0.9, 0.5
 MOST_RAW_ROWS, MOST_BLOCKS = 40_000, 4000
@@ -63,9 +63,12 @@ class Orders:
         cost = max(plan.cost, LEAST_ROUND * plan.spent)
         if rounds_of(plan) > 1:
             cost = min(cost / LAST_FACTOR, BOLDEST * plan.spent)
-        top = FURTHEST * max(x.point.shape[0] for x in plan.shares if x.had)
-        efforts = ((x, max(x.least, x.wanted * cost / plan.cost)) for x in plan.shares)
-        more = [(x, n) for x, n in efforts if n > LEAST_STEP * x.had and x.point.shape[0] <= top]
+        top = 2 * max(x.point.shape[0] for x in plan.shares if x.had)
+        doubt = SURE * self.result.critical.error
+        shares = (x for x in plan.shares if x.point.shape[0] <= top or span(x.point) > doubt)
+        efforts = ((x, max(x.least, x.wanted * cost / plan.cost)) for x in shares)
+        more = [(x, n) for x, n in efforts if n > LEAST_STEP * x.had]
+        more = more or [(x, LEAST_ROUND * x.had) for x in plan.shares if x.had]
         grow = self._more_realizations if self.result.model.is_random else self._more_steps
         v = self.result.critical.value
         near = (p for p in self.result.points if abs(p.point.v - v) < span(p.point) / 4)
@@ -95,9 +98,8 @@ class Orders:
         block = old.block
         if added > MOST_RAW_ROWS or block:
             block = block_for(added / max(BLOCKS, BLOCKS_OF_A_CHAIN * chains))
-        steps = max(
-            rounded_up(added / chains / (block or 1)) * every * (block or 1), old.snapshot_every
-        )
+        row = every * (block or 1)
+        steps = max(rounded_up(every * added / chains / row) * row, old.snapshot_every)
         return replace(old, point=self._at_v_c(share), chains=chains, steps=steps, block=block)
 
     def _more_realizations(self, share: Share, effort: float) -> Sampling:
@@ -121,19 +123,19 @@ class Orders:
             return longer
         if not result.sizes:
             return []
-        models = [self._of(size.points[-1]) for size in result.sizes]
-        searches = [_searching(x, x.point.shape) for x in models]
+        sound = [self._of(size.points[-1]) for size in result.sizes]
+        is_lost = "v_c" not in result.laws and not has_searched
+        searches = [_searching(x, x.point.shape) for x in sound if is_lost]
         has_failed = any(law.failure for law in result.laws.values())
-        if lacking := max(FEWEST_SIZES - len(models), has_failed):
+        if lacking := max(FEWEST_SIZES - len(sound), has_failed):
             tried = max(p.point.shape for p in result.points)
             larger = [shape for shape in ladder(result.shape) if shape[0] > 1.2 * tried[0]]
-            added = [_searching(models[-1], shape) for shape in larger[:lacking]]
-            return added + (searches if "v_c" not in result.laws else [])
-        if result.critical.reason and not has_searched:
+            return searches + [_searching(sound[-1], shape) for shape in larger[:lacking]]
+        if searches:
             return searches
         more = "realizations" if result.model.is_random else "steps"
-        sound = (self._of(p) for size in result.sizes for p in size.points)
-        return [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in sound]
+        every = (self._of(p) for size in result.sizes for p in size.points)
+        return [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in every]
 
 
 def _searching(like: Sampling, shape: tuple[int, ...]) -> Sampling:
@@ -142,10 +144,8 @@ def _searching(like: Sampling, shape: tuple[int, ...]) -> Sampling:
 
 def _thrifty(sampling: Sampling) -> Sampling:
     """With block sums, once its raw rows would be many."""
-    rows, chains = (
-        sampling.steps // sampling.point.measure_every,
-        sampling.chains * sampling.realizations,
-    )
+    rows = sampling.steps // sampling.point.measure_every
+    chains = sampling.chains * sampling.realizations
     if sampling.block or rows * chains <= MOST_RAW_ROWS:
         return sampling
     block = block_for(rows / max(BLOCKS / chains, BLOCKS_OF_A_CHAIN))

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from msgspec import structs
+
 from gmm_mpi.campaign.critical import search
 from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.campaign.progress import clock
@@ -16,7 +18,7 @@ from gmm_mpi.spec import digest
 from gmm_mpi.store import Store
 from gmm_mpi.store.manifest import GROWN
 from gmm_mpi.study import Sampling, Study
-from gmm_mpi.study.expansion import merged
+from gmm_mpi.study.expansion import CRITICAL, merged
 from gmm_mpi.study.writing import scan_of
 from gmm_mpi.until.orders import Orders, rounds_of
 from gmm_mpi.until.targets import write_study
@@ -27,59 +29,59 @@ YEAR = 365 * 86400  # seconds; what would take longer on the job's ranks is out 
 
 
 def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: int) -> Growth:
-    growth = Growth.of(store.manifest.provenance)
+    began, growth = time.thread_time(), Growth.of(store.manifest.provenance)
     study = growth.applied(given)
-    samplings, longer = _as_run(study, store)
-    write_study(_with(growth, longer).applied(given), store.directory)
-    orders, seconds, is_blind = list(longer), 0.0, False
-    began = time.thread_time()
+    samplings, unlisted = _as_run(study, store)
+    growth = _with(growth, unlisted)
+    write_study(growth.applied(given), store.directory)
+    orders: list[Sampling] = []
+    plans, rescues = [], 0
     results = analyze_chains(store.chains, "default", study.settings)
-    looking = (time.thread_time() - began) * ranks / len(results)  # while the other ranks wait
     for result in results:
-        where = f"{result.title}: " * (len(results) > 1)
+        where, own = f"{result.title}: " * (len(results) > 1), Orders(result, samplings)
         found = {name: result.estimates.get(name, result.critical) for name in growth.targets}
-        own = Orders(result, samplings)
         if lacking := next((name for name, x in found.items() if x.reason), None):
-            problem, is_blind = f"{where}no {lacking}: {found[lacking].reason}", True
+            problem, rescues = f"{where}no {lacking}: {found[lacking].reason}", growth.rescues + 1
             has_searched = any(s.point.model == result.model for s in study.searches)
-            if growth.rescues >= MOST_RESCUES or not (rescue := own.rescue(has_searched)):
+            if rescues > MOST_RESCUES or not (rescue := own.rescue(has_searched)):
                 raise BadInput(f"--until cannot go on. There is {problem}")
             say(f"There is as yet {problem}. The study grows to mend that.")
             orders += rescue
             continue
+        missed = {name: x for name, x in growth.targets.items() if found[name].error > x}
         for name, x in found.items():
-            goal = "which meets" if x.error <= growth.targets[name] else "to be brought to"
+            goal = "to be brought to" if name in missed else "which meets"
             say(
                 f"{where}{name} = {with_error(x.value, x.error)}, {goal} ±{growth.targets[name]:g}."
             )
-        if missed := {n: error for n, error in growth.targets.items() if found[n].error > error}:
-            whole = _plan(result, missed, where)
-            seconds += seconds_left(whole) + rounds_of(whole) * looking
-            _require_in_reach(seconds, ranks)
-            orders += own.next_part(whole)
-    if len(orders) == len(longer):
+        if missed:
+            plans.append(_plan(result, missed, where))
+            orders += own.next_part(plans[-1])
+    if not orders:
         say(f"The study that repeats this is {store.directory / GROWN}.")
-        return Growth(_with(growth, longer).scans)
-    if seconds:
-        left, hours = clock(seconds / ranks), f"{seconds / 3600:.2g} core-hours"
-        say(f"That will take about {left} more on {ranks:,} rank(s), or {hours}.")
-    return Growth(_with(growth, orders).scans, growth.targets, is_blind * (growth.rescues + 1))
+        return Growth(growth.scans)
+    if plans:
+        say(_forecast(plans, time.thread_time() - began, ranks))
+    return structs.replace(_with(growth, orders), rescues=rescues)
 
 
 def _with(growth: Growth, orders: list[Sampling]) -> Growth:
-    return Growth(growth.scans | {digest(x.point.identity): scan_of(x) for x in merged(orders)})
+    scans = {digest(x.point.identity): scan_of(x) for x in merged(orders)}
+    return structs.replace(growth, scans=growth.scans | scans)
 
 
 def _as_run(study: Study, store: Store) -> tuple[dict[str, Sampling], list[Sampling]]:
-    """The study's points by their identity, and those with more steps stored than it asks for."""
+    """The points by their identity, and those of which more is stored than the study asks for."""
     _, found = search(study, store, store.decisions)
-    samplings = {x.point.identity: x for x in merged([*study.samplings, *found])}
-    longer = {}
+    samplings = {x.point.identity: x for x in merged([*study.samplings, *study.searches, *found])}
+    unlisted = {}
     for chain in (chain for chain in store.chains if not chain.pilot):
-        key = chain.spec.point.identity
-        if chain.steps > samplings[key].steps:
-            samplings[key] = longer[key] = replace(samplings[key], steps=chain.steps)
-    return samplings, list(longer.values())
+        point, key = chain.spec.point, chain.spec.point.identity
+        old = samplings.get(key) or samplings[replace(point, v=CRITICAL).identity]
+        if key not in samplings or chain.steps > old.steps:
+            steps = max(chain.steps, old.steps)
+            samplings[key] = unlisted[key] = replace(old, point=point, steps=steps)
+    return samplings, list(unlisted.values())
 
 
 def _plan(result: ModelResult, targets: dict[str, float], where: str) -> Plan:
@@ -89,9 +91,13 @@ def _plan(result: ModelResult, targets: dict[str, float], where: str) -> Plan:
     return joined(list(plans.values()))
 
 
-def _require_in_reach(seconds: float, ranks: int) -> None:
+def _forecast(plans: list[Plan], deciding: float, ranks: int) -> str:
+    """All ranks wait for the seconds of `deciding` after each round."""
+    seconds = sum(map(seconds_left, plans)) + max(map(rounds_of, plans)) * deciding * ranks
+    hours = f"{seconds / 3600:.2g} core-hours"
     if seconds > YEAR * ranks:
         raise BadInput(
-            f"--until is out of reach: it would take about {seconds / 3600:.1g} core-hours, which "
-            f"is over a year on {ranks:,} rank(s). Ask for a larger error, or take more ranks"
+            f"--until is out of reach: it would take about {hours}, which is over a year on "
+            f"{ranks:,} rank(s). Ask for a larger error, or take more ranks"
         )
+    return f"That will take about {clock(seconds / ranks)} more on {ranks:,} rank(s), or {hours}."

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from gmm_mpi.fss import figures
-from gmm_mpi.fss.scaling import default, fits, transition
+import gmm_mpi
+from gmm_mpi.fss import figures, jackknife
+from gmm_mpi.fss.results import Estimate
+from gmm_mpi.fss.scaling import default, fits, transition, universality
 from tests.fss.studies import assert_covers
 from tests.trials import calibration
 
@@ -80,3 +82,53 @@ def test_the_predicted_crossings_are_those_of_planted_corrections():
     off_line, off_v_c = (max(abs(marks.get_ydata() - y) / errors) for y in (predicted, 0.9))
     assert off_line < 3 < off_v_c
     assert line.get_ydata()[-1] == pytest.approx(0.9, abs=3 * result.critical.error)
+
+
+def paired_corrections(count):
+    """γ/ν's misses, in errors, where L^−1.75 and L^−2 nearly cancel, as they do at σ² = 0.2."""
+    lengths, rng = np.array([12, 16, 24, 32, 48, 64]), np.random.default_rng(1)
+    scale = universality.correction_scale(0.2)
+    exact = 1.75 * np.log(lengths) + 20 * lengths**-1.75 - 28 * lengths**-2.0
+    for _ in range(count):
+        resamples = [jackknife.drawn(rng.normal(y, 3e-4), 3e-4, rng.integers(2**32)) for y in exact]
+        values, design = np.transpose(resamples)[..., None], fits.power_law_design(lengths, 1, 1)
+        table = fits.FitData(lengths, ("",), values, design, fits.covariance_of(values))
+        found = Estimate(*fits.average_fits(table, (1.75, 2.0), scale).parameter(0))
+        yield (found.value - 1.75) / found.error
+
+
+def test_the_prior_does_not_shrink_a_pair_of_corrections_into_a_bias(monkeypatch):
+    assert abs(np.mean(list(paired_corrections(100)))) < 0.25
+    monkeypatch.setattr(fits, "LATTICE_OMEGA", None)  # separate priors
+    assert np.mean(list(paired_corrections(100))) < -0.4
+
+
+def test_a_wide_range_of_couplings_leaves_the_exponents_within_their_errors(monkeypatch, tmp_path):
+    sizes = [{"L": [8, 10, 12, 16], "steps": 400_000}, {"L": [20, 24, 32, 48], "steps": 80_000}]
+    study = gmm_mpi.Study(sigma2=1.0, v=1.274, chains=1, block=200, seed=1, scan=sizes)
+    gmm_mpi.run(study, tmp_path, quiet=True)
+
+    def pull():
+        found = gmm_mpi.analyze(tmp_path, write=False).models[0].estimates["gamma_over_nu"]
+        return (found.value - 1.75) / found.error
+
+    assert abs(pull()) < 2
+    monkeypatch.setattr(fits, "LATTICE_OMEGA", None)
+    monkeypatch.setattr(universality, "correction_scale", lambda sigma2: 4)
+    assert pull() < -3
+
+
+def test_trusting_the_class_sharpens_v_c_where_it_is_known(tmp_path):
+    def analyzed(name, **keys):
+        study = gmm_mpi.Study(sigma2=0.2, v=0.841, steps=10_000, seed=1, **keys)
+        gmm_mpi.run(study, tmp_path / name, quiet=True)
+        options = ({"settings": {"known_class": x}, "write": False} for x in (False, True))
+        return (gmm_mpi.analyze(tmp_path / name, **x).models[0] for x in options)
+
+    free, known = analyzed("squares", L=[12, 16, 24, 32, 48])
+    assert_covers(known.critical, 0.84109, free.critical.error / 2)
+    assert "known_class" in known.estimates["binder_star"].reason
+    assert_covers(known.estimates["gamma_over_nu"], 1.75, 0.05)
+    free, known = analyzed("oblongs", shape=[[8, 16], [12, 24], [16, 32]])
+    assert known.critical.value == free.critical.value
+    assert any("not applied" in note for note in known.notes)

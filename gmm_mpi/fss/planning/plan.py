@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmm_mpi.cpu.estimates import seconds_per_step
-from gmm_mpi.fss.planning.prospect import Prospect
+from gmm_mpi.fss.planning.prospect import Prospect, smallest_described
 from gmm_mpi.fss.results import Estimate, ModelResult
 from gmm_mpi.fss.scaling.fits import Law
 from gmm_mpi.fss.statistics.averages import BLOCK_LENGTH, PointAverages
-from gmm_mpi.fss.statistics.reweighting import BLOCKS_FOR_CONTROLS
 from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
 from gmm_mpi.spec import Point
 
@@ -20,10 +19,10 @@ SOURCES = {
     "eta": ("gamma_over_nu",),
     "hyperscaling": ("gamma_over_nu", "beta_over_nu"),
 }
-LEAST_BLOCKS, LEAST_REALIZATIONS = BLOCKS_FOR_CONTROLS, 40  # of a new size
+LEAST_BLOCKS, LEAST_REALIZATIONS = 100, 40  # of a new size
 LEAST_GAIN = 0.93  # of the error; a plan for less would be lost in its noise
 LEAST_STEP = 1.05  # times a size's effort; less is not worth running
-MOST_NEW_SIZES, PATIENCE = 16, 2
+MOST_NEW_SIZES = 10
 SMALLEST = 3  # the least L to add, in units of the scale of corrections
 
 
@@ -131,17 +130,21 @@ def _shares(result: ModelResult, law: Law) -> list[Share]:
         shares[size.length] = Share(like.point, like, had, had)
 
     low, high = min(shares), max(shares)
-    if law.best.min_length == low and not model.defects:  # which might lie outside
+    if smallest_described(law) == low and not model.defects:  # which might lie outside
         low = min(low, max(result.min_L, int(SMALLEST * law.scale)))
     # More of what has been tried at v_c, and has not entered the law, would not either.
     near = (p for p in result.points if not p.means or efficiency(p, v) > 0.5)
     taken = [*shares, *(min(p.point.shape) for p in near)]
     lengths, taus = np.transpose([(n, x.like.diagnostics.slowest) for n, x in shares.items()])
     growth = max(np.polyfit(np.log(lengths), np.log(taus), 1)[0], 0)
+    # Among and above the law's sizes they are sparse: each costs a least effort, and gives the
+    # fits one more to drop.
+    largest = shares[high].point.shape
+    doubled = [tuple(n << power for n in largest) for power in range(1, MOST_NEW_SIZES)]
     new = {}
-    for shape in ladder(result.shape):
+    for shape in [*(x for x in ladder(largest) if low <= min(x) < high), *doubled]:
         distances = abs(np.log(min(shape) / np.array(taken)))
-        if low <= min(shape) < high * 2 ** (MOST_NEW_SIZES / 2) and distances.min() > 0.2:
+        if distances.min() > (0.2 if min(shape) < min(shares) else 0.5):
             like = shares[taken[np.argmin(distances[: len(shares)])]].like
             tau = like.diagnostics.slowest * (min(shape) / min(like.point.shape)) ** growth
             least = LEAST_REALIZATIONS if model.is_random else LEAST_BLOCKS * BLOCK_LENGTH * tau
@@ -159,7 +162,7 @@ def _cheapest(shares: list[Share], law: Law, index: int, target: float) -> Plan:
     for top in lengths[lengths >= law.measured.lengths[-1]]:
         efforts.append(prospect.cheapest(target, costs, least * (lengths <= top)))
         totals = np.array(efforts) @ costs
-        if np.isfinite(totals.min()) and len(totals) - _chosen(totals) > PATIENCE:
+        if np.isfinite(totals.min()) and _chosen(totals) < len(totals) - 1:
             break
     if not np.isfinite(totals.min()):
         return Plan([], "no sizes and steps within reason would give it")

@@ -13,12 +13,18 @@ from gmm_mpi.fss.scaling import fits
 from gmm_mpi.fss.scaling.fits import FitData, Law
 
 FUTURES = 48
-LIKELY = 0.6  # the share of the futures that end below the error that is forecast
+LIKELY = 0.7  # the share of the futures that end below the error that is forecast
 NUDGE = 0.05  # of an error, for the response to noise
 LEAST_SHARE = 0.15  # of the mean cost, for every size: without it nothing would test the ansatz
 MOST_TRIALS, TOLERANCE = 12, 0.03
 MOST_STEPS, ENDLESS = 60, 1e12
-STEEPEST = 3.0  # the power of L with which the variance of a measurement may grow
+PLAUSIBLE = 1e-3  # of a fit's p-value
+GROWTH = (0.1, 1.5)  # the powers of L with which the noise of a measurement may grow
+
+
+def smallest_described(law: Law) -> float:
+    """The least L for which an ansatz may hold. By chance, the best fit often drops more."""
+    return min(fit.min_length for fit in law.fits if fit.p_value > PLAUSIBLE or fit is law.best)
 
 
 class Prospect:
@@ -44,7 +50,7 @@ class Prospect:
         single = old.covariance * effort[known, None, None]
         errors = np.sqrt(single.diagonal(axis1=1, axis2=2))
         correlation = (single / errors[:, None] / errors[..., None]).mean(axis=0)
-        errors = np.exp(along(np.log(errors), (0, STEEPEST / 2)))
+        errors = np.exp(along(np.log(errors), GROWTH))
         values = spread(old.values[0], np.zeros(errors.shape))
         self.data = replace(  # at an effort of 1
             old,
@@ -59,18 +65,17 @@ class Prospect:
             np.einsum("lab,jlb->jla", self._roots, random.normal(size=(FUTURES, *values.shape)))
             for _ in range(2)
         )
-        self._truths = self._drawn_truths(random)
-        # Nothing says that the sizes which the fit drops obey its ansatz.
-        dropped = known & (lengths < law.best.min_length)
+        self._truths = self._drawn_truths(random, smallest := smallest_described(law))
+        dropped = known & (lengths < smallest)
         self._truths[:, dropped] = values[dropped] + doubt[:, dropped] / _root(effort[dropped])
 
     def _whitened(self, omegas: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
         design, priors = fits.with_corrections(self.data, omegas, self.law.scale)
         return np.linalg.solve(self._roots, design), priors
 
-    def _drawn_truths(self, random: np.random.Generator) -> np.ndarray:
+    def _drawn_truths(self, random: np.random.Generator, smallest: float) -> np.ndarray:
         rows, priors = self._whitened(self.law.fits[-1].omegas)
-        weight = _root(self.effort * (self.data.lengths >= self.law.best.min_length))
+        weight = _root(self.effort * (self.data.lengths >= smallest))
         data = weight * np.linalg.solve(self._roots, self.data.values[0, ..., None])[..., 0]
         system = np.vstack([*(weight[..., None] * rows), priors])
         drawn = np.append(data, np.zeros(len(priors))) + random.normal(size=(FUTURES, len(system)))
