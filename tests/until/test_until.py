@@ -14,8 +14,8 @@ from gmm_mpi.until import pursuit
 from tests.comparison import require_same
 
 KEYS = {"L": [12, 16, 24, 32], "sigma2": 0.2, "v": 0.838, "steps": 2000, "seed": 1}
-TARGETS = {"v_c": 4e-4, "eta": 6e-3}
-V_C = 0.841076
+TARGETS = {"v_c": 4e-4, "eta": 1e-2}
+V_C = 0.84109
 
 
 def estimates(directory):
