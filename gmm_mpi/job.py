@@ -28,6 +28,7 @@ from gmm_mpi.sampling.walls import check_observables
 from gmm_mpi.store import Store
 from gmm_mpi.store.directory import OutputDirectory
 from gmm_mpi.store.lease import WHOLE, Shard
+from gmm_mpi.store.manifest import NAME
 from gmm_mpi.study import Study
 from gmm_mpi.until.targets import checked_targets, first_study
 
@@ -70,7 +71,8 @@ def run(
         world = comm.Dup()
         on_root(world, lambda: check_options(study, walltime, checkpoint_every, shard, observables))
         targets = on_root(world, lambda: checked_targets(until or {}, study, path, shard))
-        study = first_study(study) if targets else study
+        if targets and not on_root(world, (path / NAME).exists):
+            study = first_study(study)
         limit = math.inf if walltime is None else walltime
         deadline = Deadline(min(limit, on_root(world, slurm_seconds_left)))
         memory = memory_per_rank(world)

@@ -11,14 +11,14 @@ from gmm_mpi.errors import BadInput
 from gmm_mpi.spec import SAMPLER_VERSION, Point
 from gmm_mpi.store import Store
 from gmm_mpi.store.lease import live_holders
-from gmm_mpi.store.manifest import Entry
+from gmm_mpi.store.manifest import GROWTH, Entry
 from gmm_mpi.study import Sampling, Study
 from gmm_mpi.study.expansion import CRITICAL
 
 
-def objection(entry: Entry, point: Point, sampling: Sampling | None, shared: bool) -> str | None:
-    """What keeps a stored chain from going on as part of `sampling`, in a directory that may be
-    `shared` with a running job."""
+def objection(entry: Entry, point: Point, sampling: Sampling | None, block: int) -> str | None:
+    """What keeps a stored chain from going on as part of `sampling`. `block` is 0 unless it has
+    begun to sum."""
     if sampling is None:
         kinds = ", ".join(update.kind for update in point.update)
         return (
@@ -35,10 +35,8 @@ def objection(entry: Entry, point: Point, sampling: Sampling | None, shared: boo
         "measure_every": (point.measure_every, sampling.point.measure_every),
         "measure": (list(point.measure), list(sampling.point.measure)),
         "snapshot_every": (entry.snapshot_every, sampling.snapshot_every),
-        "block": (entry.block or sampling.block, sampling.block),
+        "block": (block or sampling.block, sampling.block),
     }
-    if shared and sampling.block and not entry.block:
-        return "a running job stores raw rows, and only a job that is alone can switch `block` on"
     for key, values in settings.items():
         if values[0] != values[1]:
             old, new = ("auto" if value is None else value for value in values)
@@ -65,21 +63,31 @@ def first_objection(study: Study, store: Store, names: list[str]) -> str | None:
         or (samplings.get(replace(point, v=CRITICAL).identity) if was_search else None)
         for point in old.points
     ]
-    objections = (objection(e, old.points[e.point], matches[e.point], shared) for e in begun)
-    return next(filter(None, objections), None)
+    for entry in begun:
+        point, sampling = old.points[entry.point], matches[entry.point]
+        block = entry.block * store.catalog.has_summed(entry.id, point.measure_every)
+        if reason := objection(entry, point, sampling, block):
+            return reason
+        if shared and sampling and sampling.block != entry.block:
+            return (
+                f"a running job has block = {entry.block}; only a job that is alone can change it"
+            )
+    return None
 
 
 def admit(study: Study, directory: Path, observables: list[str]) -> tuple[Study, Store | None]:
     """The study with its seed, and what the directory holds so far. Changes nothing.
 
-    A study that gives no seed, or no precision, takes the directory's.
+    A study that gives no seed, or no precision, takes the directory's. If `--until` has grown
+    that, it takes its steps too.
     """
     if directory.exists() and not directory.is_dir():
         raise BadInput(f"{directory} is not a directory")
     if not (store := open_store(directory)):
         return study if study.seed is not None else study.with_seed(secrets.randbits(48)), None
     stored, keys = stored_study(store.manifest.provenance).to_dict(), study.to_dict()
-    if taken := {k: stored[k] for k in ("seed", "precision") if k in stored and k not in keys}:
+    kept = ["seed", "precision"] + ["steps"] * (GROWTH in store.decisions)
+    if taken := {k: stored[k] for k in kept if k in stored and k not in keys}:
         study = Study.from_dict(keys | taken)
     grown = Growth.of(store.manifest.provenance).applied(study)
     if reason := first_objection(grown, store, observables):

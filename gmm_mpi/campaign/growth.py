@@ -14,15 +14,15 @@ from gmm_mpi.study.conversion import Keys
 class Growth(msgspec.Struct, frozen=True, omit_defaults=True):
     scans: dict[str, Keys] = {}  # by their point, which a later round may give more
     targets: dict[str, float] = {}  # the errors that are still to be reached
-    rescues: int = 0  # rounds in a row that had no estimate to plan from
+    blind_since: float = 0.0  # the study's cost when it first had no estimate to plan from
 
     @classmethod
     def of(cls, provenance: Provenance) -> "Growth":
         return msgspec.convert(provenance.decisions.get(GROWTH, {}), cls)
 
     def among(self, decisions: dict[str, Any]) -> dict[str, Any]:
-        others = {key: x for key, x in decisions.items() if key != GROWTH}
-        return others | ({GROWTH: own} if (own := msgspec.to_builtins(self)) else {})
+        has_grown = GROWTH in decisions or self != Growth()
+        return decisions | ({GROWTH: msgspec.to_builtins(self)} if has_grown else {})
 
     def applied(self, study: Study) -> Study:
         return study.with_scans(self.scans.values())

@@ -83,7 +83,8 @@ class Campaign:
     def _enter(self) -> None:
         """Looks again, now under the lease, and settles the seed."""
         study, store = admit(self.study, self.directory, self.names)
-        manifest = store.manifest if store else Manifest(Provenance(study.to_dict()), [], [], False)
+        provenance = Provenance(study.to_dict(), Growth(targets=self.targets).among({}))
+        manifest = store.manifest if store else Manifest(provenance, [], [], False)
         if store is None:
             try:
                 write_manifest(self.directory, manifest, exclusive=self.output.shard != WHOLE)
@@ -103,7 +104,7 @@ class Campaign:
             self.growth = self.grow(self.study, Store(self.manifest, self.output.catalog))
             self._decide()
         except BadInput:  # what has been run stands as a finished study
-            self.growth = Growth(Growth.of(self.manifest.provenance).scans)
+            self.growth = structs.replace(Growth.of(self.manifest.provenance), targets={})
             self._decide()
             raise
         self._growing_seconds = time.monotonic() - began

@@ -133,6 +133,7 @@ class ModelResult(Findings):
     """For all sizes and couplings of one model."""
 
     min_L: int = 0  # the setting
+    sought_v: float | None = None  # where the fit of v_c ended, if it lacks samples there
     peaks: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # v and χ, by L
     heats: dict[int, np.ndarray] = field(default_factory=dict)  # the specific heat at v_c, by L
     distributions: list[Distribution] = field(default_factory=list)

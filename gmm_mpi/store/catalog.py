@@ -59,6 +59,10 @@ def without_overlaps(pieces: Iterable[Piece]) -> list[Piece]:
     return kept
 
 
+def is_raw(series: Piece) -> bool:
+    return "z" in series.table.places
+
+
 class Checkpoint(NamedTuple):
     mark: Mark
     pieces: dict[str, Piece]  # by stream
@@ -181,10 +185,17 @@ class Catalog:
         """That the chain is known to have reached, whether or not all its rows are there."""
         return max([*self.fields(chain), *(m.step for m in self._marks.get(chain, ()))], default=0)
 
+    def has_summed(self, chain: str, measure_every: int) -> bool:
+        """Whether any of its measurements have gone into a block, finished or not."""
+        marks, pieces = self._marks.get(chain, ()), self._pieces.get((chain, SERIES), ())
+        return any(m.rows != m.steps // measure_every for m in marks) or not all(
+            map(is_raw, pieces)
+        )
+
     def raw_rows(self, chain: str, measure_every: int, block: int) -> int:
         """The row at which the chain's block sums begin, or may: the first whole block's end that
         lies past all raw rows. Marks tell of those that have been lost."""
-        raw = (p for p in self._pieces.get((chain, SERIES), ()) if "z" in p.table.places)
+        raw = filter(is_raw, self._pieces.get((chain, SERIES), ()))
         blocks = [-(-piece.stop // block) for piece in raw]
         for mark in self._marks.get(chain, ()) if block > 1 else ():
             surplus = mark.rows - mark.steps // measure_every // block

@@ -1,5 +1,6 @@
 """From a point back to the keys that expand into it, and from keys to a file's text."""
 
+import re
 from typing import Any
 
 import tomli_w
@@ -41,7 +42,11 @@ def _update_keys(update: Update) -> Keys:
 
 def _term_keys(term: Term) -> Keys:
     places = zip(AXIS_NAMES, term.at, strict=False)
-    at = {a: x if isinstance(x, int) else x.replace("/", "L/") for a, x in places if x is not None}
+    at = {
+        a: x if isinstance(x, int) else re.sub(r"(?:^1)?/", "L/", x)
+        for a, x in places
+        if x is not None
+    }
     return {"kind": term.kind, "strength": [term.strength]} | ({"at": at} if at else {})
 
 

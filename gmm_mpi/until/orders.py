@@ -16,10 +16,9 @@ from gmm_mpi.fss.planning.plan import (
     rounded_up,
 )
 from gmm_mpi.fss.results import ModelResult
-from gmm_mpi.fss.scaling.selection import is_short
+from gmm_mpi.fss.scaling.selection import flaw, is_short
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
-from gmm_mpi.spec import Point
 from gmm_mpi.store.blocksums import span
 from gmm_mpi.study import Sampling
 from gmm_mpi.study.expansion import CRITICAL
@@ -74,14 +73,18 @@ class Orders:
         near = (p for p in self.result.points if abs(p.point.v - v) < span(p.point) / 4)
         return [*(grow(*pair) for pair in more), *self._longer(near)]
 
-    def _at_v_c(self, share: Share) -> Point:
-        """A coupling that its size has yet to run."""
-        width = span(share.point)
-        points = (
-            replace(share.point, v=rounded(self.result.critical.value + n * width / 100, width))
-            for n in itertools.count()
-        )
-        return next(point for point in points if point.identity not in self.samplings)
+    def _new(self, like: Sampling, shape: tuple[int, ...], v: float) -> Sampling:
+        """At a coupling near v that the shape has yet to run, or else wherever pilots find v_c."""
+        point = replace(like.point, shape=shape, v=v)
+        if v != CRITICAL:
+            width = span(point)
+            near = (
+                replace(point, v=rounded(v + n * width / 100, width)) for n in itertools.count()
+            )
+            point = next(x for x in near if x.identity not in self.samplings)
+        # What the user has found enough for one size may not be for a larger.
+        thermalize = like.thermalize if shape <= like.point.shape else None
+        return replace(like, point=point, thermalize=thermalize)
 
     def _more_steps(self, share: Share, effort: float) -> Sampling:
         old, every, added = self._of(share.like), share.point.measure_every, effort - share.had
@@ -100,12 +103,13 @@ class Orders:
             block = block_for(added / max(BLOCKS, BLOCKS_OF_A_CHAIN * chains))
         row = every * (block or 1)
         steps = max(rounded_up(every * added / chains / row) * row, old.snapshot_every)
-        return replace(old, point=self._at_v_c(share), chains=chains, steps=steps, block=block)
+        new = self._new(old, share.point.shape, self.result.critical.value)
+        return replace(new, chains=chains, steps=steps, block=block)
 
     def _more_realizations(self, share: Share, effort: float) -> Sampling:
         new = replace(self._of(share.like), realizations=rounded_up(effort))
         if not share.had or efficiency(share.like, self.result.critical.value) < NEAR_WITH_DISORDER:
-            new = replace(new, point=self._at_v_c(share))
+            new = self._new(new, share.point.shape, self.result.critical.value)
         return _thrifty(new)
 
     def _longer(self, points: Iterable[PointAverages]) -> Iterator[Sampling]:
@@ -121,25 +125,30 @@ class Orders:
         result = self.result
         if longer := list(self._longer(result.points)):
             return longer
-        if not result.sizes:
+        if not (sound := [p for p in result.points if not flaw(p)]):
             return []
-        sound = [self._of(size.points[-1]) for size in result.sizes]
-        is_lost = "v_c" not in result.laws and not has_searched
-        searches = [_searching(x, x.point.shape) for x in sound if is_lost]
+        sizes = {size: self._of(size.points[-1]) for size in result.sizes}
+        if "v_c" not in result.laws and not has_searched:
+            elsewhere = [self._new(x, x.point.shape, CRITICAL) for x in sizes.values()]
+        elif v := result.sought_v:
+            elsewhere = [
+                self._new(x, x.point.shape, v) for s, x in sizes.items() if not s.covers(v)
+            ]
+        else:
+            elsewhere = []
+        like = [*sizes.values()][-1] if sizes else self._of(sound[-1])
+        least = max(1.2 * max(min(p.point.shape) for p in result.points), result.min_L)
+        shapes = (shape for shape in ladder(like.point.shape) if min(shape) >= least)
+        v = CRITICAL if result.critical.reason else result.critical.value
+        larger = [self._new(like, shape, v) for shape in itertools.islice(shapes, FEWEST_SIZES)]
         has_failed = any(law.failure for law in result.laws.values())
-        if lacking := max(FEWEST_SIZES - len(sound), has_failed):
-            tried = max(p.point.shape for p in result.points)
-            larger = [shape for shape in ladder(result.shape) if shape[0] > 1.2 * tried[0]]
-            return searches + [_searching(sound[-1], shape) for shape in larger[:lacking]]
-        if searches:
-            return searches
+        if added := elsewhere + larger[: max(FEWEST_SIZES - len(sizes), has_failed)]:
+            return added
         more = "realizations" if result.model.is_random else "steps"
-        every = (self._of(p) for size in result.sizes for p in size.points)
-        return [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in every]
-
-
-def _searching(like: Sampling, shape: tuple[int, ...]) -> Sampling:
-    return replace(like, point=replace(like.point, shape=shape, v=CRITICAL))
+        every = (self._of(p) for size in sizes for p in size.points)
+        return [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in every] + larger[
+            :1
+        ]
 
 
 def _thrifty(sampling: Sampling) -> Sampling:

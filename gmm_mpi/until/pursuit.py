@@ -9,12 +9,13 @@ from msgspec import structs
 from gmm_mpi.campaign.critical import search
 from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.campaign.progress import clock
+from gmm_mpi.cpu.estimates import seconds_per_step
 from gmm_mpi.errors import BadInput
 from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.planning.plan import Plan, joined, plan
-from gmm_mpi.fss.results import ModelResult
+from gmm_mpi.fss.results import Estimate, ModelResult
 from gmm_mpi.fss.scaling.models import analyze_chains
-from gmm_mpi.spec import digest
+from gmm_mpi.spec import Point, digest
 from gmm_mpi.store import Store
 from gmm_mpi.store.manifest import GROWN
 from gmm_mpi.study import Sampling, Study
@@ -22,9 +23,10 @@ from gmm_mpi.study.expansion import CRITICAL, merged
 from gmm_mpi.study.writing import scan_of
 from gmm_mpi.until.orders import Orders, rounds_of
 from gmm_mpi.until.targets import write_study
-from gmm_mpi.until.timing import seconds_left
+from gmm_mpi.until.timing import seconds_here, seconds_left
 
-MOST_RESCUES = 5
+# Without an estimate to plan from, a study may grow by this factor, or else to so many seconds.
+BLIND_FACTOR, BLIND_SECONDS = 20, 20
 YEAR = 365 * 86400  # seconds; what would take longer on the job's ranks is out of reach
 
 
@@ -32,37 +34,53 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
     began, growth = time.thread_time(), Growth.of(store.manifest.provenance)
     study = growth.applied(given)
     samplings, unlisted = _as_run(study, store)
-    growth = _with(growth, unlisted)
-    write_study(growth.applied(given), store.directory)
+    if unlisted:  # their chains may differ in length, so a round evens them out first
+        return _with(growth, unlisted)
+    write_study(study, store.directory)
     orders: list[Sampling] = []
-    plans, rescues = [], 0
+    rescues: list[Sampling] = []
+    plans, problem = [], ""
     results = analyze_chains(store.chains, "default", study.settings)
     for result in results:
         where, own = f"{result.title}: " * (len(results) > 1), Orders(result, samplings)
-        found = {name: result.estimates.get(name, result.critical) for name in growth.targets}
+        absent = Estimate(reason=result.critical.reason or "its signal is not clear")
+        found = {name: result.estimates.get(name, absent) for name in growth.targets}
         if lacking := next((name for name, x in found.items() if x.reason), None):
-            problem, rescues = f"{where}no {lacking}: {found[lacking].reason}", growth.rescues + 1
-            has_searched = any(s.point.model == result.model for s in study.searches)
-            if rescues > MOST_RESCUES or not (rescue := own.rescue(has_searched)):
+            problem = f"{where}no {lacking}: {found[lacking].reason}"
+            if not (
+                rescue := own.rescue(any(x.point.model == result.model for x in study.searches))
+            ):
                 raise BadInput(f"--until cannot go on. There is {problem}")
-            say(f"There is as yet {problem}. The study grows to mend that.")
-            orders += rescue
+            rescues += rescue
             continue
         missed = {name: x for name, x in growth.targets.items() if found[name].error > x}
         for name, x in found.items():
             goal = "to be brought to" if name in missed else "which meets"
-            say(
-                f"{where}{name} = {with_error(x.value, x.error)}, {goal} ±{growth.targets[name]:g}."
-            )
+            value = with_error(x.value, x.error)
+            say(f"{where}{name} = {value}, {goal} ±{growth.targets[name]:g}.")
         if missed:
             plans.append(_plan(result, missed, where))
             orders += own.next_part(plans[-1])
-    if not orders:
-        say(f"The study that repeats this is {store.directory / GROWN}.")
-        return Growth(growth.scans)
     if plans:
         say(_forecast(plans, time.thread_time() - began, ranks))
-    return structs.replace(_with(growth, orders), rescues=rescues)
+    if not orders + rescues:
+        say(f"The study that repeats this is {store.directory / GROWN}.")
+        return Growth(growth.scans)
+    blind_since = 0.0
+    if rescues:
+        stages = [*samplings.values()], [*samplings.values(), *rescues]
+        before, after = (_seconds(x, lambda point: seconds_per_step(point, 1)) for x in stages)
+        blind_since = growth.blind_since or before
+        if not before < after <= max(BLIND_FACTOR * blind_since, BLIND_SECONDS):
+            raise BadInput(f"--until cannot go on. There is {problem}")
+        before, after = (_seconds(x, seconds_here) for x in stages)
+        left = clock((after - before) / ranks)
+        say(f"There is as yet {problem}. Trying to mend that takes {left}.")
+    return structs.replace(_with(growth, orders + rescues), blind_since=blind_since)
+
+
+def _seconds(samplings: list[Sampling], of_a_step: Callable[[Point], float]) -> float:
+    return sum(x.chains * x.realizations * x.steps * of_a_step(x.point) for x in merged(samplings))
 
 
 def _with(growth: Growth, orders: list[Sampling]) -> Growth:

@@ -1,4 +1,4 @@
-"""What a plan will take on this processor. Only messages depend on it, and no decision."""
+"""What a plan will take on this processor. It decides only what is out of reach."""
 
 import math
 import time
@@ -10,6 +10,7 @@ from gmm_mpi.fss.planning.plan import Plan
 from gmm_mpi.sampling.chain import Chain
 from gmm_mpi.spec import ChainSpec, Point
 from gmm_mpi.store import blocksums
+from gmm_mpi.study.expansion import CRITICAL
 
 TIMED_SITES, TIMED_SECONDS = 2**15, 0.005
 
@@ -20,8 +21,14 @@ def seconds_left(plan: Plan) -> float:
         steps = (x.wanted - x.had) * x.steps
         if not x.point.model.is_random:  # a realization's steps include its thermalisation
             steps += sum(chain.thermalization for chain in x.like.source)
-        total += steps * seconds_per_step(x.point, 1) * _slowness(_small(x.point))
+        total += steps * seconds_here(x.point)
     return total
+
+
+def seconds_here(point: Point) -> float:
+    """For a step."""
+    timed = _small(point) if point.v != CRITICAL else replace(_small(point), v=1.0)
+    return seconds_per_step(point, 1) * _slowness(timed)
 
 
 def _small(point: Point) -> Point:

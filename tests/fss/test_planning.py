@@ -34,14 +34,14 @@ def test_without_more_data_it_forecasts_the_present_error():
 
 
 def test_a_plan_mostly_meets_its_target_and_beats_equal_efforts():
-    rng, shares = np.random.default_rng(2), []
+    rng, found = np.random.default_rng(2), []
     for seed in range(8):
         own = prospect(seed)
         effort = own.cheapest(2e-3, COSTS, np.maximum(FIRST, 0.1))
         errors = [Estimate(*measured(effort, rng).parameter(0)).error for _ in range(20)]
-        shares.append(np.mean(np.less(errors, 2e-3)))
+        found += errors
         assert own.error(np.full(len(LENGTHS), effort @ COSTS / COSTS.sum())) > 2e-3
-    assert 0.4 < np.mean(shares) < 0.9
+    assert 0.8 * 2e-3 < np.median(found) < 2e-3
 
 
 def test_the_value_found_changes_no_plan():

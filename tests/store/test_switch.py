@@ -63,8 +63,10 @@ def test_any_file_may_be_lost(tmp_path, monkeypatch):
     assert number >= 2
 
 
-def test_the_switch_is_made_once_and_by_a_lone_job(tmp_path, monkeypatch):
-    go(tmp_path, 300)
+def test_the_switch_is_made_by_a_lone_job_and_stands_once_it_has_summed(tmp_path, monkeypatch):
+    for block in (0, 100, 7, 0):
+        go(tmp_path, 300, block)
+        assert load(tmp_path).chains[0].rows == 150 // (block or 1)
     with monkeypatch.context() as patch:
         other = type("Job", (), {"pid": -1})
         patch.setattr(compatibility, "live_holders", lambda _: [other])

@@ -4,13 +4,15 @@ import json
 import os
 import re
 import signal
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from gmm_mpi import BadInput, Study, analyze, load, run
 from gmm_mpi.campaign.status import status_text
-from gmm_mpi.until import pursuit
+from gmm_mpi.fss.results import Estimate
+from gmm_mpi.until import orders, pursuit
 from tests.comparison import require_same
 
 KEYS = {"L": [12, 16, 24, 32], "sigma2": 0.2, "v": 0.838, "steps": 2000, "seed": 1}
@@ -37,8 +39,6 @@ def test_the_targets_are_reached_with_more_sizes_and_nearer_couplings(grown):
     largest = max(store.chains, key=lambda chain: chain.spec.point.sites).spec.point
     assert largest.shape[0] > 32
     assert abs(largest.v - V_C) < abs(KEYS["v"] - V_C)
-    assert max(chain.rows for chain in store.chains if not chain.block) <= 10_000
-    assert any(chain.block for chain in store.chains)
     assert store.complete
 
 
@@ -89,7 +89,8 @@ def test_what_is_out_of_reach_is_said_after_the_first_round(tmp_path, until, rea
 
 
 def test_a_study_with_no_estimate_finds_its_way(tmp_path):
-    run(Study(L=8, sigma2=0.2, v=0.6, steps=20, seed=2), tmp_path, until={"v_c": 3e-3}, quiet=True)
+    study = Study(L=6, sigma2=0.2, v=0.6, steps=20, seed=2, analysis={"min_L": 8})
+    run(study, tmp_path, until={"v_c": 3e-3}, quiet=True)
     v_c = estimates(tmp_path)["v_c"]
     assert abs(v_c.value - V_C) < 3 * v_c.error <= 9e-3
 
@@ -101,13 +102,16 @@ def test_what_more_data_cannot_mend_ends_the_run(tmp_path):
     assert {chain.steps for chain in load(tmp_path).chains} == {KEYS["steps"]}
 
 
-def test_with_disorder_it_adds_realizations(tmp_path):
+def test_with_disorder_it_adds_realizations_and_goes_on_in_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(orders, "MOST_RAW_ROWS", 10_000)
     keys = {"L": [6, 8, 12, 16], "v": 0.835, "chains": 1, "steps": 600, "thermalize": 60}
-    study = Study(**KEYS | keys, quadratic={"kind": "box", "strength": 1.0})
-    run(study, tmp_path, until={"v_c": 2.5e-3}, quiet=True)
+    study = Study(**KEYS | keys, quadratic={"kind": "box", "strength": 1.0}, realizations=12)
+    run(study, tmp_path, until={"gamma_over_nu": 0.02}, quiet=True)
     chains = load(tmp_path).chains
-    assert estimates(tmp_path)["v_c"].error <= 2.5e-3
-    assert max(chain.spec.realization for chain in chains) >= 40 - 1
+    assert estimates(tmp_path)["gamma_over_nu"].error <= 0.02
+    first = [chain for chain in chains if chain.spec.point.v == keys["v"]]
+    assert max(chain.spec.realization for chain in first) >= 12
+    assert any(chain.raw for chain in first)
     assert {chain.steps for chain in chains} == {600}
 
 
@@ -140,3 +144,59 @@ def test_the_report_advises_what_until_then_runs(grown, tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     half = json.loads((tmp_path / "results.json").read_text())[0]["v_c"]["error"] / 2
     assert re.search(rf"v_c is limited .* times the core time .* --until v_c={half:.2g} ", page)
+
+
+def test_long_points_store_block_sums_unasked(tmp_path, monkeypatch):
+    monkeypatch.setattr(orders, "MOST_RAW_ROWS", 10_000)
+    study = Study(**KEYS | {"L": [8, 12, 16, 24], "v": 0.841})
+    run(study, tmp_path, until={"gamma_over_nu": 8e-3}, quiet=True)
+    rows = Counter()
+    for chain in load(tmp_path).chains:
+        rows[chain.spec.point, chain.block > 0] += chain.rows
+    assert max(n for (_, is_summed), n in rows.items() if not is_summed) <= 10_000
+    assert 200 <= max(n for (_, is_summed), n in rows.items() if is_summed) <= 4000
+
+
+def test_the_short_first_look_stays_when_the_option_is_dropped(tmp_path):
+    study = Study(L=[8, 12, 16, 24], sigma2=0.2, v=0.841, seed=1)
+    run(study, tmp_path, until={"v_c": 0.1}, quiet=True)
+    assert run(study, tmp_path, quiet=True).sampling_seconds == 0
+    assert {chain.steps for chain in load(tmp_path).chains} == {5000}
+
+
+def test_steps_beyond_the_study_are_evened_out_and_listed(tmp_path):
+    run(Study(**KEYS | {"steps": 3000, "chains": 2}), tmp_path, quiet=True)
+    run(Study(**KEYS), tmp_path, until={"v_c": 0.1}, quiet=True)
+    listed = Study.from_file(tmp_path / "grown.toml").tasks()
+    assert {(x.chain.id, x.steps) for x in listed} == {
+        (x.id, x.steps) for x in load(tmp_path).chains
+    }
+    assert load(tmp_path).complete
+
+
+def test_a_size_that_misses_the_transition_is_moved_and_not_lengthened(tmp_path):
+    scans = [{"L": [8, 12, 16, 24], "v": "critical"}, {"L": 48, "v": 0.8315}]
+    run(study := Study(**KEYS, scan=scans), tmp_path, quiet=True)
+    result = analyze(tmp_path, write=False).models[0]
+    result.laws, result.sought_v = {}, V_C
+    result.estimates["v_c"] = Estimate(reason="the crossings drift")
+    samplings, _ = pursuit._as_run(study, load(tmp_path))
+    (moved,) = orders.Orders(result, samplings).rescue(has_searched=True)
+    assert (moved.point.shape, moved.steps) == ((48, 48), KEYS["steps"])
+    assert moved.point.v == pytest.approx(V_C, abs=1e-4)
+
+
+def test_growth_without_an_estimate_is_bounded_for_good(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(pursuit, "BLIND_SECONDS", 0)
+    ordered = {"kind": "defect", "at": {"x": "L/2"}, "strength": -3.5}
+    study = Study(**KEYS | {"L": [8, 12, 16, 24], "v": 0.84}, quadratic=ordered, measure="defect")
+    costs = []
+    for _ in range(2):
+        with pytest.raises(BadInput, match="cannot go on.* no defect0_exponent"):
+            run(study, tmp_path, until={"defect0_exponent": 0.1})
+        costs.append(
+            sum(x.steps * x.spec.point.sites for x in load(tmp_path).chains if not x.pilot)
+        )
+    first = sum(x.steps * x.chain.point.sites for x in study.tasks())
+    assert 4 * first < costs[0] == costs[1] < 30 * first
+    assert "Trying to mend that takes" in capsys.readouterr().err

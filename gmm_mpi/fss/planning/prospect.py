@@ -19,7 +19,7 @@ LEAST_SHARE = 0.15  # of the mean cost, for every size: without it nothing would
 MOST_TRIALS, TOLERANCE = 12, 0.03
 MOST_STEPS, ENDLESS = 60, 1e12
 PLAUSIBLE = 1e-3  # of a fit's p-value
-GROWTH = (0.1, 1.5)  # the powers of L with which the noise of a measurement may grow
+NOISE_POWERS = (0.1, 1.5)  # the powers of L with which the noise of a measurement may grow
 
 
 def smallest_described(law: Law) -> float:
@@ -50,7 +50,7 @@ class Prospect:
         single = old.covariance * effort[known, None, None]
         errors = np.sqrt(single.diagonal(axis1=1, axis2=2))
         correlation = (single / errors[:, None] / errors[..., None]).mean(axis=0)
-        errors = np.exp(along(np.log(errors), GROWTH))
+        errors = np.exp(along(np.log(errors), NOISE_POWERS))
         values = spread(old.values[0], np.zeros(errors.shape))
         self.data = replace(  # at an effort of 1
             old,

@@ -69,6 +69,7 @@ def estimate(result: ModelResult, settings: Settings) -> None:
 
     law, v = settled(sizes, found[-1], fit, known)
     if law is None:
+        result.sought_v = v
         return result.withhold(
             f"the crossings drift towards v = {v:.6g}, beyond the reach of the samples: "
             f"run every size there, {FIND_IT}"
