@@ -107,7 +107,7 @@ def test_with_disorder_it_adds_realizations_and_goes_on_in_blocks(tmp_path, monk
     keys = {"L": [6, 8, 12, 16], "v": 0.835, "chains": 1, "steps": 600, "thermalize": 60}
     study = Study(**KEYS | keys, quadratic={"kind": "box", "strength": 1.0}, realizations=12)
     run(study, tmp_path, until={"gamma_over_nu": 0.02}, quiet=True)
-    chains = load(tmp_path).chains
+    chains = [chain for chain in load(tmp_path).chains if not chain.pilot]
     assert estimates(tmp_path)["gamma_over_nu"].error <= 0.02
     first = [chain for chain in chains if chain.spec.point.v == keys["v"]]
     assert max(chain.spec.realization for chain in first) >= 12
