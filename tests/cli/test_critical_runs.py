@@ -32,7 +32,7 @@ def binder(size, sigma2, v):
 
 def test_the_2d_phase_diagram(mpirun, tmp_path):
     found = critical_couplings(
-        run(mpirun, tmp_path, 2, "L = [16, 24, 32, 48]\nsigma2 = [1e-4, 0.2, 1]")
+        run(mpirun, tmp_path, 2, "L = [16, 24, 32, 48, 64]\nsigma2 = [1e-4, 0.2, 1]")
     )
     assert all(v_c.error < 3e-3 for v_c in found.values())
     assert found[1e-4].value == pytest.approx(0.66395, abs=3 * found[1e-4].error)

@@ -38,7 +38,7 @@ def result_of(folder, method="default", **keys):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study") / "a <b> & c"
-    return run(folder, L=[12, 16, 24, 32, 48], v=0.84, steps=20_000, measure=["profile"])
+    return run(folder, L=[12, 16, 24, 32, 48], v=0.84, steps=50_000, measure=["profile"])
 
 
 def test_the_command_finds_the_ising_class_and_writes_everything(study, gmm):
@@ -205,7 +205,7 @@ def test_one_size_still_gets_its_peak_and_a_report(tmp_path, gmm):
 
 def test_block_sums_give_the_phase_diagram(tmp_path, script):
     scans = [{"sigma2": 1e-4, "v": 0.662}, {"sigma2": 0.2, "v": 0.843}]
-    run(tmp_path, L=[12, 16, 24, 32], block=100, steps=10_000, scan=scans)
+    run(tmp_path, L=[12, 16, 24, 32, 48], block=100, steps=10_000, scan=scans)
     ising, soft = gmm_mpi.analyze(tmp_path, write=False).models
     assert_covers(ising.estimates["v_c"], 0.66395, 2e-3)
     assert_covers(soft.estimates["v_c"], V_C, 2e-3)
@@ -230,7 +230,7 @@ def test_a_pinning_line_has_a_profile_and_a_connected_exponent(tmp_path):
     """In 2D it is a fixed boundary, whose own exponent is 2."""
     line = {"kind": "defect", "at": {"x": 0}, "strength": -1.0}
     keys = {"measure": ["defect", "radial"], "steps": 20_000, "block": 100}
-    result = result_of(tmp_path, L=[8, 12, 16, 24], v=0.838, linear=line, **keys)
+    result = result_of(tmp_path, L=[8, 12, 16, 24, 32], v=0.838, linear=line, **keys)
     assert_covers(result.estimates["defect0_profile_exponent"], 1 / 8, 0.06)
     assert_covers(result.estimates["defect0_exponent"], 2, 0.4)
     for draw in (figures.radial_profiles, figures.correlators):

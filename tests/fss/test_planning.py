@@ -37,15 +37,15 @@ def test_a_plan_mostly_meets_its_target_and_beats_equal_efforts():
     rng, found = np.random.default_rng(2), []
     for seed in range(8):
         own = prospect(seed)
-        effort = own.cheapest(2e-3, COSTS, np.maximum(FIRST, 0.1))
+        effort = own.cheapest(4e-3, COSTS, np.maximum(FIRST, 0.1))
         errors = [Estimate(*measured(effort, rng).parameter(0)).error for _ in range(20)]
         found += errors
-        assert own.error(np.full(len(LENGTHS), effort @ COSTS / COSTS.sum())) > 2e-3
-    assert 0.8 * 2e-3 < np.median(found) < 2e-3
+        assert own.error(np.full(len(LENGTHS), effort @ COSTS / COSTS.sum())) > 4e-3
+    assert 0.8 * 4e-3 < np.median(found) < 4e-3
 
 
 def test_the_value_found_changes_no_plan():
-    efforts = [prospect(exponent=x).cheapest(2e-3, COSTS, FIRST + 0.1) for x in (1.75, 0.3)]
+    efforts = [prospect(exponent=x).cheapest(4e-3, COSTS, FIRST + 0.1) for x in (1.75, 0.3)]
     assert np.isfinite(efforts).all()
     np.testing.assert_allclose(*efforts, rtol=1e-6)
 

@@ -93,7 +93,7 @@ def test_two_parameters_are_each_scanned_unless_one_has_more_values(tmp_path):
 def test_a_defects_exponent_is_set_against_its_strength(tmp_path):
     line = {"kind": "defect", "at": {"x": 0}, "strength": [-2.5, 0, 4]}
     (scan,) = scans_of(
-        tmp_path, L=[8, 12, 16, 24], v=0.84, quadratic=line, measure="defect", steps=10_000
+        tmp_path, L=[8, 16, 32, 48], v=0.84, quadratic=line, measure="defect", steps=10_000
     )
     ordered, none, weakened = scan.compared()["defect0_exponent"]
     assert "ordered" in ordered.reason

@@ -61,7 +61,7 @@ def _section(
 ) -> dict[str, Any]:
     critical, found = result.critical, result.estimates
     summary = f"{symbol(result.axis.critical_name)} = {with_error(critical.value, critical.error)}"
-    limited = [n for n, law in result.laws.items() if law.measured.length == "L"]
+    limited = [n for n, law in result.laws.items() if law.measured.is_finite_size]
     return {
         "name": name,
         "title": result.title,

@@ -44,6 +44,10 @@ class FitData:
         return int(np.max(self.groups)) + 1
 
     @property
+    def is_finite_size(self) -> bool:
+        return self.length == "L"
+
+    @property
     def errors(self) -> np.ndarray:
         return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
 
@@ -130,16 +134,16 @@ def shared_design(first: np.ndarray) -> np.ndarray:
     return np.dstack([first, np.broadcast_to(np.eye(channels), (sizes, channels, channels))])
 
 
-def correction_terms(omegas: tuple[float, ...], scale: float) -> np.ndarray:
+def correction_terms(measured: FitData, omegas: tuple[float, ...], scale: float) -> np.ndarray:
     """Each row is a term with a prior of 1, as multiples of the powers L^−ω.
 
-    The lattice's r^−2 in the correlator sums to a background and an L^−2 of opposite signs, which
-    grow as their exponents approach each other. Separate priors would shrink that pair, and bias
-    the fit. So L^−2 enters as its difference from a power that lies close below it.
+    In 2D the background's L^−1.75 and the lattice's L^−2 are large and nearly cancel. Separate
+    priors would shrink that pair, and bias the fit. So L^−2 enters as its divided difference from
+    a power that lies close below it.
     """
     powers = np.diag([scale**omega for omega in omegas])
     for i, (below, omega) in enumerate(pairwise(omegas), 1):
-        if omega == LATTICE_OMEGA and omega - below < 1:
+        if measured.is_finite_size and omega == LATTICE_OMEGA and omega - below < 1:
             powers[i] = (powers[i] - powers[i - 1]) / (omega - below)
     return np.square(omegas)[:, None] / 2 * powers
 
@@ -149,7 +153,10 @@ def with_corrections(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The design with the amplitudes as further parameters, and a row for each prior."""
     channels, leading = measured.design.shape[1:]
-    powers = correction_terms(omegas, scale) @ measured.lengths ** -np.array(omegas, float)[:, None]
+    powers = (
+        correction_terms(measured, omegas, scale)
+        @ measured.lengths ** -np.array(omegas, float)[:, None]
+    )
     units = measured.units * np.eye(channels)
     own = [(measured.groups == group) * x for group in range(measured.group_count) for x in powers]
     design = np.dstack([measured.design, *(np.multiply.outer(x, units) for x in own)])
@@ -176,7 +183,7 @@ def fit(
     parameters[:, 0] += measured.origin
     errors = np.linalg.norm(solver, axis=1)
     first_group = parameters[0, leading:].reshape(-1, channels)[: len(omegas)]
-    amplitudes = correction_terms(omegas, scale).T @ first_group * measured.units
+    amplitudes = correction_terms(measured, omegas, scale).T @ first_group * measured.units
     found = parameters[:, :leading], errors[:leading], chi2, dof, fitted
     return Fit(min_length, omegas, *found, measured.values[0] - fitted, amplitudes)
 
@@ -198,7 +205,8 @@ def average_fits(
     groups = np.broadcast_to(measured.groups, measured.lengths.shape)
     ladders = [np.unique(measured.lengths[groups == group]) for group in np.unique(groups)]
     last = min(x[max(len(x) - least, 1)] if len(x) >= least else x[0] for x in ladders)
-    first = min(CONVERGENT * scale, *(x[max(len(x) - least, 0)] for x in ladders))
+    convergent = CONVERGENT * scale if measured.is_finite_size else 0
+    first = min(convergent, *(x[max(len(x) - least, 0)] for x in ladders))
     smallest = [n for n in np.unique(measured.lengths).tolist() if first <= n <= last]
     smallest = smallest[:: 1 + len(smallest) // MOST_CUTS]
     forms = ansatzes(omegas, measured.has_exact_omegas)
