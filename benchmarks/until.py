@@ -1,6 +1,6 @@
 """Does `--until` reach its target, at the cost that it forecasts, and with honest errors?
 
-python benchmarks/until.py NAME ERROR [SEEDS]          studies that grow, from seed 1 on
+python benchmarks/until.py NAME ERROR [SEEDS]          studies that grow
 python benchmarks/until.py NAME ERROR SEEDS STEPS L…   for comparison, equal steps at these sizes
 """
 
@@ -13,6 +13,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.trials.until import TRUTH, trial
 
+FIRST_SEED = 31  # those before it set the forecast's allowance
+
 
 def spread(values):
     return "{:.3g} (from {:.3g} to {:.3g})".format(*np.quantile(values, [0.5, 0, 1]))
@@ -20,7 +22,7 @@ def spread(values):
 
 def main(name, target, seeds=30, steps=0, *sizes):
     equal = {"L": sizes, "steps": steps, "v": 0.8411} if sizes else {"until": {name: target}}
-    trials = [trial(seed, **equal) for seed in range(1, seeds + 1)]
+    trials = [trial(seed, **equal) for seed in range(FIRST_SEED, FIRST_SEED + seeds)]
     errors = np.array([x.result.estimates[name].error for x in trials]) / target
     seconds = np.array([x.seconds for x in trials])
     print(f"met the target: {sum(errors <= 1)} of {seeds}; error over target: {spread(errors)}")

@@ -27,6 +27,7 @@ from gmm_mpi.until.timing import seconds_here, seconds_left
 
 # Without an estimate to plan from, a study may grow by this factor, or else to so many seconds.
 BLIND_FACTOR, BLIND_SECONDS = 20, 20
+ALLOWANCE = 1.25  # a plan may fall short, and is changed on the way
 YEAR = 365 * 86400  # seconds; what would take longer on the job's ranks is out of reach
 
 
@@ -112,6 +113,7 @@ def _plan(result: ModelResult, targets: dict[str, float], where: str) -> Plan:
 def _forecast(plans: list[Plan], deciding: float, ranks: int) -> str:
     """All ranks wait for the seconds of `deciding` after each round."""
     seconds = sum(map(seconds_left, plans)) + max(map(rounds_of, plans)) * deciding * ranks
+    seconds *= ALLOWANCE
     hours = f"{seconds / 3600:.2g} core-hours"
     if seconds > YEAR * ranks:
         raise BadInput(
