@@ -69,9 +69,7 @@ def first_objection(study: Study, store: Store, names: list[str]) -> str | None:
         if reason := objection(entry, point, sampling, block):
             return reason
         if shared and sampling and sampling.block != entry.block:
-            return (
-                f"a running job has block = {entry.block}; only a job that is alone can change it"
-            )
+            return f"a running job has block = {entry.block}; only a job that is alone changes it"
     return None
 
 
@@ -79,14 +77,14 @@ def admit(study: Study, directory: Path, observables: list[str]) -> tuple[Study,
     """The study with its seed, and what the directory holds so far. Changes nothing.
 
     A study that gives no seed, or no precision, takes the directory's. If `--until` has grown
-    that, it takes its steps too.
+    that, it takes its steps and realizations too.
     """
     if directory.exists() and not directory.is_dir():
         raise BadInput(f"{directory} is not a directory")
     if not (store := open_store(directory)):
         return study if study.seed is not None else study.with_seed(secrets.randbits(48)), None
     stored, keys = stored_study(store.manifest.provenance).to_dict(), study.to_dict()
-    kept = ["seed", "precision"] + ["steps"] * (GROWTH in store.decisions)
+    kept = ["seed", "precision"] + ["steps", "realizations"] * (GROWTH in store.decisions)
     if taken := {k: stored[k] for k in kept if k in stored and k not in keys}:
         study = Study.from_dict(keys | taken)
     grown = Growth.of(store.manifest.provenance).applied(study)

@@ -13,6 +13,7 @@ from gmm_mpi.fss.planning.plan import (
     Share,
     efficiency,
     ladder,
+    least_length,
     rounded_up,
 )
 from gmm_mpi.fss.results import ModelResult
@@ -78,10 +79,9 @@ class Orders:
         point = replace(like.point, shape=shape, v=v)
         if v != CRITICAL:
             width = span(point)
-            near = (
-                replace(point, v=rounded(v + n * width / 100, width)) for n in itertools.count()
-            )
-            point = next(x for x in near if x.identity not in self.samplings)
+            near = (rounded(v + n * width / 100, width) for n in itertools.count())
+            points = (replace(point, v=x) for x in near)
+            point = next(x for x in points if x.identity not in self.samplings)
         # What the user has found enough for one size may not be for a larger.
         thermalize = like.thermalize if shape <= like.point.shape else None
         return replace(like, point=point, thermalize=thermalize)
@@ -128,27 +128,29 @@ class Orders:
         if not (sound := [p for p in result.points if not flaw(p)]):
             return []
         sizes = {size: self._of(size.points[-1]) for size in result.sizes}
+        moved = []
         if "v_c" not in result.laws and not has_searched:
-            elsewhere = [self._new(x, x.point.shape, CRITICAL) for x in sizes.values()]
+            moved = [self._new(x, x.point.shape, CRITICAL) for x in sizes.values()]
         elif v := result.sought_v:
-            elsewhere = [
-                self._new(x, x.point.shape, v) for s, x in sizes.items() if not s.covers(v)
-            ]
-        else:
-            elsewhere = []
-        like = [*sizes.values()][-1] if sizes else self._of(sound[-1])
-        least = max(1.2 * max(min(p.point.shape) for p in result.points), result.min_L)
-        shapes = (shape for shape in ladder(like.point.shape) if min(shape) >= least)
-        v = CRITICAL if result.critical.reason else result.critical.value
-        larger = [self._new(like, shape, v) for shape in itertools.islice(shapes, FEWEST_SIZES)]
+            moved = [self._new(x, x.point.shape, v) for s, x in sizes.items() if not s.covers(v)]
+        smaller, larger = self._further([*sizes.values()][-1] if sizes else self._of(sound[-1]))
         has_failed = any(law.failure for law in result.laws.values())
-        if added := elsewhere + larger[: max(FEWEST_SIZES - len(sizes), has_failed)]:
+        lacking = (smaller + larger)[: max(FEWEST_SIZES - len(sizes), 0)]
+        if added := moved + (lacking or larger[:has_failed]):
             return added
         more = "realizations" if result.model.is_random else "steps"
         every = (self._of(p) for size in sizes for p in size.points)
-        return [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in every] + larger[
-            :1
-        ]
+        longer = [_thrifty(replace(x, **{more: LONGER * getattr(x, more)})) for x in every]
+        return longer + larger[:1]
+
+    def _further(self, like: Sampling) -> tuple[list[Sampling], list[Sampling]]:
+        """Sizes below and above those that have been tried, nearest first."""
+        result, shapes = self.result, ladder(like.point.shape)
+        tried = [min(p.point.shape) for p in result.points]
+        below = [x for x in shapes[::-1] if least_length(result) <= min(x) <= min(tried) / 1.2]
+        above = [x for x in shapes if min(x) >= max(1.2 * max(tried), result.min_L)]
+        v = CRITICAL if result.critical.reason else result.critical.value
+        return [self._new(like, x, v) for x in below], [self._new(like, x, v) for x in above]
 
 
 def _thrifty(sampling: Sampling) -> Sampling:

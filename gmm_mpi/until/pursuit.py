@@ -48,9 +48,8 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
         found = {name: result.estimates.get(name, absent) for name in growth.targets}
         if lacking := next((name for name, x in found.items() if x.reason), None):
             problem = f"{where}no {lacking}: {found[lacking].reason}"
-            if not (
-                rescue := own.rescue(any(x.point.model == result.model for x in study.searches))
-            ):
+            has_searched = any(x.point.model == result.model for x in study.searches)
+            if not (rescue := own.rescue(has_searched)):
                 raise BadInput(f"--until cannot go on. There is {problem}")
             rescues += rescue
             continue

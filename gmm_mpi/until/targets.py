@@ -20,6 +20,7 @@ from gmm_mpi.study.writing import as_toml
 HEADING = "# The study that `run --until` has arrived at. Run by itself, it repeats the result.\n"
 NAMES = ("v_c", "gamma_over_nu", "beta_over_nu", "one_over_nu", "nu", "eta", "hyperscaling")
 FIRST_STEPS, FIRST_STEPS_WITH_DISORDER = 5000, 500
+FIRST_REALIZATIONS = 40
 FIRST_ROWS = 16  # of a chain, at least
 
 
@@ -68,13 +69,14 @@ def _positive(error: Any) -> float:
 
 
 def first_study(study: Study) -> Study:
-    """Where it gives no steps, a short first look is enough to plan from."""
+    """Where it gives no steps or realizations, a short first look is enough to plan from."""
     samplings = study.samplings + study.searches
-    is_random = all(sampling.point.model.is_random for sampling in samplings)
+    random = [sampling.point.model.is_random for sampling in samplings]
     rows = (max(FIRST_ROWS * s.point.measure_every * s.block, s.snapshot_every) for s in samplings)
     every = max(sampling.point.measure_every for sampling in samplings)
-    steps = max(every * (FIRST_STEPS_WITH_DISORDER if is_random else FIRST_STEPS), *rows)
-    return Study.from_dict({"steps": steps} | study.to_dict())
+    steps = max(every * (FIRST_STEPS_WITH_DISORDER if all(random) else FIRST_STEPS), *rows)
+    first = {"steps": steps} | ({"realizations": FIRST_REALIZATIONS} if any(random) else {})
+    return Study.from_dict(first | study.to_dict())
 
 
 def write_study(study: Study, directory: Path) -> None:

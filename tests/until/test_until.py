@@ -200,3 +200,11 @@ def test_growth_without_an_estimate_is_bounded_for_good(tmp_path, monkeypatch, c
     first = sum(x.steps * x.chain.point.sites for x in study.tasks())
     assert 4 * first < costs[0] == costs[1] < 30 * first
     assert "Trying to mend that takes" in capsys.readouterr().err
+
+
+def test_a_lone_size_gets_smaller_ones_and_may_trust_the_class(tmp_path):
+    study = Study(**KEYS | {"L": 32, "v": 0.841}, analysis={"known_class": True})
+    run(study, tmp_path, until={"v_c": 2e-4}, quiet=True)
+    v_c = estimates(tmp_path)["v_c"]
+    assert abs(v_c.value - V_C) < 3 * v_c.error <= 6e-4
+    assert {12, 16, 24} < {chain.spec.point.shape[0] for chain in load(tmp_path).chains}

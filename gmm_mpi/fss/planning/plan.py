@@ -8,6 +8,7 @@ import numpy as np
 from gmm_mpi.cpu.estimates import seconds_per_step
 from gmm_mpi.fss.planning.prospect import Prospect, smallest_described
 from gmm_mpi.fss.results import Estimate, ModelResult
+from gmm_mpi.fss.scaling import universality
 from gmm_mpi.fss.scaling.fits import Law
 from gmm_mpi.fss.statistics.averages import BLOCK_LENGTH, PointAverages
 from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
@@ -88,6 +89,12 @@ def ladder(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     return [tuple(extent // unit * n for extent in shape) for n in factors]
 
 
+def least_length(result: ModelResult) -> float:
+    """Of a size that is added below the others. A defect might lie outside it."""
+    scale = universality.correction_scale(result.model.sigma2)
+    return math.inf if result.model.defects else max(result.min_L, int(SMALLEST * scale))
+
+
 def laws_of(result: ModelResult, name: str) -> list[tuple[Law, int]]:
     """With the place of the parameter. Empty unless more data on these sizes would sharpen it."""
     if name in SOURCES:
@@ -130,8 +137,7 @@ def _shares(result: ModelResult, law: Law) -> list[Share]:
         shares[size.length] = Share(like.point, like, had, had)
 
     low, high = min(shares), max(shares)
-    if smallest_described(law) == low and not model.defects:  # which might lie outside
-        low = min(low, max(result.min_L, int(SMALLEST * law.scale)))
+    lowest = min(low, least_length(result)) if smallest_described(law) == low else low
     # More of what has been tried at v_c, and has not entered the law, would not either.
     near = (p for p in result.points if not p.means or efficiency(p, v) > 0.5)
     taken = [*shares, *(min(p.point.shape) for p in near)]
@@ -142,9 +148,9 @@ def _shares(result: ModelResult, law: Law) -> list[Share]:
     largest = shares[high].point.shape
     doubled = [tuple(n << power for n in largest) for power in range(1, MOST_NEW_SIZES)]
     new = {}
-    for shape in [*(x for x in ladder(largest) if low <= min(x) < high), *doubled]:
+    for shape in [*(x for x in ladder(largest) if lowest <= min(x) < high), *doubled]:
         distances = abs(np.log(min(shape) / np.array(taken)))
-        if distances.min() > (0.2 if min(shape) < min(shares) else 0.5):
+        if distances.min() > (0.2 if min(shape) < low else 0.5):
             like = shares[taken[np.argmin(distances[: len(shares)])]].like
             tau = like.diagnostics.slowest * (min(shape) / min(like.point.shape)) ** growth
             least = LEAST_REALIZATIONS if model.is_random else LEAST_BLOCKS * BLOCK_LENGTH * tau

@@ -47,7 +47,7 @@ class Prospect:
         design = np.repeat(old.design[:1], len(lengths), axis=0)
         first = old.design[..., 0]  # a multiple of ln L for an exponent, and a slope for v_c
         design[..., 0] = -np.exp(along(np.log(abs(first)))) if old.origin else along(first)
-        single = old.covariance * effort[known, None, None]
+        single = old.regular_covariance * effort[known, None, None]
         errors = np.sqrt(single.diagonal(axis1=1, axis2=2))
         correlation = (single / errors[:, None] / errors[..., None]).mean(axis=0)
         errors = np.exp(along(np.log(errors), NOISE_POWERS))

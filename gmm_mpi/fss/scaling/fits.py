@@ -48,6 +48,10 @@ class FitData:
         return self.length == "L"
 
     @property
+    def regular_covariance(self) -> np.ndarray:
+        return self.covariance * (1 + 1e-9 * np.eye(len(self.channels)))
+
+    @property
     def errors(self) -> np.ndarray:
         return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
 
@@ -170,8 +174,7 @@ def fit(
     kept = measured.lengths >= min_length
     channels, leading = measured.design.shape[1:]
     design, priors = with_corrections(measured, omegas, scale)
-    covariance = measured.covariance[kept] * (1 + 1e-9 * np.eye(channels))
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance))
+    whiten = np.linalg.inv(np.linalg.cholesky(measured.regular_covariance[kept]))
     rows = (whiten @ design[kept]).reshape(-1, design.shape[2])
     data = np.einsum("lab,jlb->jla", whiten, measured.values[:, kept]).reshape(-1, len(rows))
 
