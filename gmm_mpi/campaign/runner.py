@@ -115,7 +115,7 @@ class Campaign:
         old, catalog = self.manifest, self.output.catalog
         plan = next_round(self.study, Store(old, catalog), self.names, self.growth)
         mine = shard_of(plan, self.output.shard)
-        left = [(mine[i], c and c.mark) for i, c in unfinished(catalog, mine).items()]
+        left = [(mine[i], c and c.mark) for i, c in unfinished(catalog, plan.points, mine).items()]
         require_unchanged(plan.points[place].model for place in {e.point for e, _ in left})
         for point in plan.points:
             self.sampler.costs.estimated(point)  # which refuses a lattice that is too large
@@ -149,7 +149,8 @@ class Campaign:
                 f"{unsettled} chain(s) were still drifting when thermalisation reached its limit. "
                 'Add "cluster" to update, or give thermalize.'
             )
-        return len({e.point for e in entries if not e.pilot}), not unfinished(catalog, entries)
+        is_sampled = all(catalog.is_finished(e.id, e.steps) for e in entries)
+        return len({e.point for e in entries if not e.pilot}), is_sampled
 
     def _tidy(self) -> bool:
         """Each shard merges its own files, and the last, if it is alone, goes on to all.

@@ -22,10 +22,12 @@ REPORT_SECONDS = 0.25
 ASSUMED_COMMIT = (2e7, 0.2)  # bytes and seconds, until one of some size has been timed
 
 
-def unfinished(catalog: Catalog, entries: list[Entry]) -> dict[int, Checkpoint | None]:
+def unfinished(
+    catalog: Catalog, points: list[Point], entries: list[Entry]
+) -> dict[int, Checkpoint | None]:
     """Where to go on from, by place in `entries`. Valid until a merge moves the checkpoints."""
     return {
-        place: catalog.newest_checkpoint(entry.id)
+        place: catalog.newest_checkpoint(entry, points[entry.point].measure_every)
         for place, entry in enumerate(entries)
         if not catalog.is_finished(entry.id, entry.steps)
     }
@@ -58,7 +60,9 @@ class Sampler:
         vote, is_compiled = Vote(), False
         began = time.monotonic()
         while True:
-            checkpoints = on_root(self.comm, lambda: unfinished(self.output.catalog, entries))
+            checkpoints = on_root(
+                self.comm, lambda: unfinished(self.output.catalog, points, entries)
+            )
             left = [(entries[place], checkpoint) for place, checkpoint in checkpoints.items()]
             if not left:
                 return Vote()

@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from gmm_mpi.store.checksums import bad_slabs, spoiled_pieces
 from gmm_mpi.store.durable import Damage
+from gmm_mpi.store.manifest import Entry
 from gmm_mpi.store.segment import (
+    CARRY,
     CHECKPOINT_STREAMS,
     FIELD,
     SERIES,
@@ -210,13 +212,18 @@ class Catalog:
         fields = self.fields(chain)
         return [mark for mark in self.marks(chain) if mark.step in fields]
 
-    def newest_checkpoint(self, chain: str) -> Checkpoint | None:
-        if chain not in self._marks or not (marks := self.checkpoints(chain)):
-            return None
-        pieces = {
-            stream: piece
-            for stream in CHECKPOINT_STREAMS
-            for piece in self._pieces.get((chain, stream), ())
-            if piece.first == marks[0].step
-        }
-        return Checkpoint(marks[0], pieces)
+    def newest_checkpoint(self, entry: Entry, measure_every: int) -> Checkpoint | None:
+        """A killed job with another `block` may have left a carry of another length. Each holds
+        the last measurements before its step, so the end of a longer one serves."""
+        for mark in self.checkpoints(entry.id) if entry.id in self._marks else ():
+            own = (p for s in CHECKPOINT_STREAMS for p in self._pieces.get((entry.id, s), ()))
+            found = sorted((p for p in own if p.first == mark.step), key=lambda p: p.rows)
+            pieces = {piece.table.stream: piece for piece in found}
+            carry, wanted = pieces.pop(CARRY, None), entry.carried(mark.steps // measure_every)
+            if not wanted:
+                return Checkpoint(mark, pieces)
+            if carry and carry.rows >= wanted:
+                return Checkpoint(
+                    mark, pieces | {CARRY: carry.clip(carry.stop - wanted, carry.stop)}
+                )
+        return None

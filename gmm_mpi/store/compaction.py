@@ -96,7 +96,8 @@ def choose_merges(catalog: Catalog, paths: list[Path], limit: int | None) -> lis
             groups.append([path])
     merges = []
     for group in groups:
-        unique = {(p.chain, p.table.stream, p.first): p for path in group for p in alive[path]}
+        by_length = sorted((p for path in group for p in alive[path]), key=lambda p: p.rows)
+        unique = {(p.chain, p.table.stream, p.first): p for p in by_length}  # the longest carry
         merges.append(Merge(FileName.of(group[0]).kind, group, list(unique.values()), []))
     sizes = {path: catalog.contents[path].segment.footer.size for path in series}
     return merges + [merge_series(catalog, group) for group in groups_to_merge(sizes, limit)]

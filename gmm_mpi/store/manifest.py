@@ -56,6 +56,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         raw = min(measurements, self.raw_rows)
         return raw + (measurements - raw) // (self.block or 1)
 
+    def carried(self, measurements: int) -> int:
+        """So many of them wait for their block to fill."""
+        return max(measurements - self.raw_rows, 0) % (self.block or 1)
+
 
 class Manifest(msgspec.Struct):
     provenance: Provenance

@@ -90,7 +90,12 @@ class StoredChain:
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
-        return shared_columns(self._store.catalog.cover(self.id, SERIES))
+        """Later rows may be of another kind, if a run has switched `block` on meanwhile."""
+        return shared_columns(self._cover(0, self.rows))
+
+    def _cover(self, start: int, stop: int, stream: str = SERIES) -> list[Piece]:
+        cover = self._store.catalog.cover(self.id, stream)
+        return [p.clip(start, stop) for p in cover if max(p.first, start) < min(p.stop, stop)]
 
     def _loss(self, catalog: Catalog) -> Damage | None:
         if cause := catalog.losses.get(self.id) or next(iter(catalog.damage.values()), None):
@@ -99,12 +104,7 @@ class StoredChain:
 
     def _pieces(self, stream: str, start: int, stop: int) -> list[Piece]:
         catalog = self._store.catalog
-
-        def choose() -> list[Piece]:
-            cover = catalog.cover(self.id, stream)
-            return [p.clip(start, stop) for p in cover if max(p.first, start) < min(p.stop, stop)]
-
-        pieces = verified(catalog, choose)
+        pieces = verified(catalog, lambda: self._cover(start, stop, stream))
         if sum(piece.rows for piece in pieces) < stop - start:
             deleted = Damage(f"a file of {catalog.directory} was deleted while it was being read")
             raise self._loss(catalog) or deleted
@@ -189,11 +189,6 @@ class RawPart(StoredChain):
         super().__init__(store, entry)
         self.block, self.rows = 0, min(self.rows, entry.raw_rows)
 
-    @cached_property
-    def _columns(self) -> dict[str, Column]:
-        cover = self._store.catalog.cover(self.id, SERIES)
-        return shared_columns([piece for piece in cover if piece.first < self.rows])
-
 
 class SwitchedChain(StoredChain):
     """It began with raw rows. They are reduced as they are read, so it shows blocks throughout."""
@@ -214,9 +209,7 @@ class SwitchedChain(StoredChain):
     def _columns(self) -> dict[str, Column]:
         if not self.raw.columns:
             return {}
-        later = [
-            p for p in self._store.catalog.cover(self.id, SERIES) if p.first >= self._entry.raw_rows
-        ]
+        later = self._cover(self.raw.rows, self.raw.rows + self.rows - self._early)
         columns = format_of(SERIES, self._reduced(0, 0)).columns
         return {c.name: c for c in columns if all(c.name in p.table.places for p in later)}
 

@@ -26,11 +26,15 @@ FIRST_ROWS = 16  # of a chain, at least
 
 def names_at(point: Point, settings: Settings) -> list[str]:
     """The estimates that grow sharper with more data near v_c."""
+    from gmm_mpi.fss.scaling import universality  # one rank alone loads the analysis
+
     model, names = point.model, [*NAMES]
-    if not settings.known_class:
+    if not (settings.known_class and universality.known_ratios(model, point.shape)):
         names += ["binder_star"] + ["xi_over_L_star"] * ("periodic" in model.boundary)
     names += ["gamma_bar_over_nu"] * model.has_random_field
-    return names + [f"{x.name}_exponent" for x in layers(point) if x.name.startswith(point.measure)]
+    own = [x.name for x in layers(point) if x.name.startswith(point.measure)]
+    own += [f"{x}_profile" for x in universality.pinning(model) if "radial" in point.measure]
+    return names + [f"{x}_exponent" for x in own]
 
 
 def checked_targets(

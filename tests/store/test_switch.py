@@ -76,3 +76,27 @@ def test_the_switch_is_made_by_a_lone_job_and_stands_once_it_has_summed(tmp_path
     for block in (0, 20):
         with pytest.raises(BadInput, match=f"block = 10, not {block}"):
             go(tmp_path, 600, block)
+
+
+@pytest.mark.parametrize("later", [[(1100, 50)], [(1100, 0), (1500, 0)], [(1100, 20), (1140, 20)]])
+def test_a_killed_jobs_unfinished_block_is_not_taken_up(tmp_path, monkeypatch, later):
+    """Its checkpoint was published, and its marks were not. 550 rows leave 50 of 100 carried."""
+    go(tmp_path / "out", 200)
+    before = {*tmp_path.glob("out/data/series-*")}
+    with monkeypatch.context() as patch:
+        patch.setattr("gmm_mpi.store.directory.choose_merges", lambda *_: [])
+        go(tmp_path / "out", 1100, 100)
+    for path in {*tmp_path.glob("out/data/series-*")} - before:
+        path.unlink()
+    block = later[-1][1] or 50
+    for steps, own in [*later, (2000, block)]:
+        go(tmp_path / "out", steps, own)
+    go(tmp_path / "fresh", 2000, block)
+    require_same(tmp_path / "out", tmp_path / "fresh")
+
+
+def test_an_open_directory_keeps_its_raw_rows_through_a_switch(tmp_path):
+    go(tmp_path, 300)
+    early = load(tmp_path)
+    go(tmp_path, 1000, 50)
+    assert {len(chain.series(["phi"])["phi"]) for chain in early.chains} == {150}

@@ -10,6 +10,7 @@ import jinja2
 
 from gmm_mpi import __version__
 from gmm_mpi.boxes import shape_text
+from gmm_mpi.cpu.estimates import seconds_per_step
 from gmm_mpi.fss.notation import symbol, with_error
 from gmm_mpi.fss.planning.plan import laws_of, plan, rounded_up
 from gmm_mpi.fss.report import tables
@@ -117,7 +118,11 @@ def _limit(result: Findings, name: str) -> str:
     sizes = ", ".join(
         f"{rounded_up(x.wanted):,} at L = {min(x.point.shape)}" for x in found.growing
     )
+    spent = sum(
+        p.samples * p.point.measure_every * seconds_per_step(p.point, 1) for p in result.points
+    )
     return (
-        f"{text} Half its error takes about {found.cost / found.spent:.2g} times the core time so "
-        f"far, with so many {unit} in all: {sizes}. The option --until {name}={half:g} runs that."
+        f"{text} To halve its error, add about {(found.cost - found.spent) / spent:.2g} times the "
+        f"core time so far, for so many {unit} in all: {sizes}. "
+        f"The option --until {name}={half:g} runs that."
     )

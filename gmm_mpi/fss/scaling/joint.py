@@ -55,7 +55,10 @@ def _estimate(joint: Joint, members: list[ModelResult], settings: Settings) -> N
     if not stars:
         return joint.withhold(f"no model has found its v_c: {members[-1].critical.reason}")
     # Any fixed value would do, but far from the critical one it brings corrections of its own.
-    fixed = float(np.average([x.value for x in stars], weights=[x.error**-2 for x in stars]))
+    if stars := [x for x in stars if not x.reason]:
+        fixed = float(np.average([x.value for x in stars], weights=[x.error**-2 for x in stars]))
+    else:
+        fixed = universality.known_ratios(joint.model, joint.shape)["xi_over_L"]
     for _ in range(2):
         tables = {x: table for x in members if len(table := _table(x, fixed)) >= FEWEST_SIZES}
         if len(tables) < 2:
