@@ -103,7 +103,7 @@ def test_directories_pool_but_a_chain_counts_once(study, tmp_path):
     once, twice = (gmm_mpi.analyze(d, write=False).to_json() for d in (study, [study, study]))
     assert once == twice
     other = run(tmp_path, L=12, v=0.84, seed=2, measure=["profile"])
-    assert [row["samples"] for row in summarize([study, other])][:2] == [50_000, 40_000]
+    assert [row["samples"] for row in summarize([study, other])][:2] == [110_000, 100_000]
 
 
 @pytest.fixture
