@@ -38,13 +38,13 @@ for _ in {1..50}; do sleep 0.1; done
 """
 
 
-def commands(folder, script, *arguments, status=0, **variables):
+def commands(folder, script, *arguments, options=(), status=0, **variables):
     for name in ("mpirun", "python", "sbatch", "scancel", "scontrol", "squeue", "qsub", "lfs"):
         (folder / name).write_text(STAND_IN)
         (folder / name).chmod(0o755)
     (folder / "log").write_text("")
     environment = JOB | {"PATH": f"{folder}:/usr/bin:/bin", "STATUS": str(status)} | variables
-    command = [SCRIPTS / script, *arguments, "s.toml", "out"]
+    command = [SCRIPTS / script, *arguments, "s.toml", "out", *options]
     with (folder / "errors").open("w") as errors:  # not a pipe, which would wait for orphans
         subprocess.run(command, cwd=folder, env=environment, stderr=errors, timeout=30)
     return (folder / "log").read_text().splitlines()
@@ -76,6 +76,18 @@ def test_what_follows_a_run(tmp_path, script, status, last):
 )
 def test_a_launcher_that_reports_success_on_an_unfinished_study_is_not_believed(tmp_path, script):
     assert " status out" in commands(tmp_path, *script.split(), COMPLETE="false")[-1]
+
+
+@pytest.mark.parametrize("script", ["requeue.slurm", "large.slurm", "chain.slurm --submitted"])
+def test_a_target_reaches_the_run(tmp_path, script):
+    log = commands(tmp_path, *script.split(), options=["--until", "v_c=1e-5"], status=1)
+    assert log[-1].endswith(" --until v_c=1e-5")
+
+
+def test_pbs_takes_a_target_from_its_variable(tmp_path):
+    (plain,) = commands(tmp_path, "resubmit.pbs", status=1)
+    (growing,) = commands(tmp_path, "resubmit.pbs", status=1, UNTIL="v_c=1e-5")
+    assert growing == f"{plain} --until v_c=1e-5"
 
 
 def test_each_job_of_a_chain_waits_for_the_one_before(tmp_path):
