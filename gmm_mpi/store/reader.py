@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
 from gmm_mpi.store.durable import Damage
-from gmm_mpi.store.manifest import GROWTH, Manifest
+from gmm_mpi.store.manifest import GROWTH, Manifest, read_manifest
 from gmm_mpi.store.stored_chain import StoredChain, SwitchedChain
 
 T = TypeVar("T")
@@ -29,6 +29,7 @@ class Store:
         self.targets: dict[str, float] = self.decisions.get(GROWTH, {}).get("targets", {})
         is_final = manifest.final and not self.targets
         self.is_sampled = is_final and all(c.steps >= c.target for c in self.chains)
+        self._is_refreshed = False
 
     @cached_property
     def complete(self) -> bool:
@@ -43,7 +44,9 @@ class Store:
     def intact(self) -> "Store":
         """Checks every series file. In the result a chain stands at its last intact mark."""
         self.reading(lambda: self.catalog.verify(self.catalog.contents))
-        return Store(self.manifest, self.catalog, self.lost_manifest)
+        # Later files may hold another kind of rows, which only the later list of chains explains.
+        later = read_manifest(self.directory) if self._is_refreshed else None
+        return Store(later or self.manifest, self.catalog, self.lost_manifest)
 
     def damaged_checkpoints(self) -> list[Damage]:
         """Checks every checkpoint file."""
@@ -61,5 +64,6 @@ class Store:
                 return read()
             except FileNotFoundError:
                 self.catalog.refresh()
+                self._is_refreshed = not self.lost_manifest
                 self.__dict__.pop("checkpoints", None)
         return read()

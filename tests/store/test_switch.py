@@ -100,3 +100,4 @@ def test_an_open_directory_keeps_its_raw_rows_through_a_switch(tmp_path):
     early = load(tmp_path)
     go(tmp_path, 1000, 50)
     assert {len(chain.series(["phi"])["phi"]) for chain in early.chains} == {150}
+    assert {len(chain.series()["grid_m2"]) for chain in early.intact().chains} == {10}

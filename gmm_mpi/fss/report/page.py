@@ -118,9 +118,8 @@ def _limit(result: Findings, name: str) -> str:
     sizes = ", ".join(
         f"{rounded_up(x.wanted):,} at L = {min(x.point.shape)}" for x in found.growing
     )
-    spent = sum(
-        p.samples * p.point.measure_every * seconds_per_step(p.point, 1) for p in result.points
-    )
+    chains = (chain for p in result.points for chain in p.source)
+    spent = sum((c.thermalization + c.steps) * seconds_per_step(c.spec.point, 1) for c in chains)
     return (
         f"{text} To halve its error, add about {(found.cost - found.spent) / spent:.2g} times the "
         f"core time so far, for so many {unit} in all: {sizes}. "
