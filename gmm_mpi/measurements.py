@@ -13,13 +13,14 @@ class Sum(NamedTuple):
     """Over the lattice, of the rule of the same name in `rules/sums.py`."""
 
     is_exported: bool = True  # as its plain mean; the analysis has its own uses for the others
-    is_integer: bool = False  # small ones, which add up exactly and faster
+    is_integer: bool = False  # with two wells: small ones, which add up exactly and faster
     has_rule: bool = True  # if not, the engine comes by it on the way
+    is_vector: bool = False  # if not, the components are added up
 
 
 SUMS = {
-    "phi": Sum(is_exported=False),
-    "z": Sum(is_exported=False, is_integer=True),
+    "phi": Sum(is_exported=False, is_vector=True),
+    "z": Sum(is_exported=False, is_integer=True, is_vector=True),
     "phi2": Sum(is_exported=False),
     "z_phi": Sum(is_exported=False),
     "z_force": Sum(is_exported=False),
@@ -27,13 +28,23 @@ SUMS = {
     "z_links": Sum(is_exported=False, is_integer=True),
     "z_flips": Sum(is_exported=False, has_rule=False),  # by local updates, in the measured step
 }
+# For all but two wells. The last two are whole numbers, on which adaptive choices can rest.
+MIXTURE_SUMS = {
+    "z2": Sum(is_exported=False),
+    "z_diagonal": Sum(is_exported=False),
+    "z_fixed": Sum(is_exported=False, is_vector=True),
+    "links_fixed": Sum(is_exported=False),
+}
+GRAINS = 64  # of those two, in the longest centre and in its square
 # Σ W² and Σ W⁴ over the clusters of the step's last update, with W = Σ_C z.
 CLUSTER_SUMS = ("cluster_z2", "cluster_z4")
 # What `measure` may ask for. All but the first two are sums over the walls of `regions`.
 EXTRAS = ("action", "distribution", "correlator", "profile", "defect", "surface", "radial")
 # Σhφ and Σhz, which the energy needs unless h is uniform.
 LINEAR_SUMS = ("linear_phi", "linear_z")
-FIRST_WALL = 1 + len(LINEAR_SUMS)  # in a row of extra sums, after the action and those
+# Places in a row of extra sums, after the action and those: two for the stiffness, and the walls.
+TWIST = 1 + len(LINEAR_SUMS)
+FIRST_WALL = TWIST + 2
 WALL_SUMS = 3  # φ, φ² and z
 
 
@@ -41,9 +52,25 @@ def standard_names(point: "Point") -> tuple[str, ...]:
     """The modes are Σ φ cos k(x + ½) and its kin, with k = 2π/L, or π/L if x is not periodic."""
     waves = ("phi_cos", "phi_sin", "z_cos", "z_sin")
     modes = (f"{wave}_{axis}" for axis in range(point.model.dim) for wave in waves)
+    if not point.model.potential.has_signs:
+        return (*SUMS, *modes, *MIXTURE_SUMS)
     # Cluster sums estimate moments only if flips are fair and nothing moves φ afterwards.
     weighs = not point.update[-1].is_local and point.model.is_symmetric
     return (*SUMS, *modes, *CLUSTER_SUMS * weighs)
+
+
+def is_vector(name: str) -> bool:
+    """Whether a standard column has an entry for each component."""
+    return (SUMS | MIXTURE_SUMS).get(name, Sum(is_vector=name not in CLUSTER_SUMS)).is_vector
+
+
+def twist_axis(point: "Point") -> int | None:
+    """That along which the stiffness is measured: in the O(2) model in 2D, without h."""
+    model = point.model
+    if (model.potential.kind, model.potential.components, model.dim) != ("sphere", 2, 2):
+        return None
+    wraps = "periodic" in model.boundary and not model.linear
+    return model.boundary.index("periodic") if wraps else None
 
 
 class Region(NamedTuple):
@@ -94,7 +121,7 @@ def regions(point: "Point") -> list[Region]:
 
 
 def wall_sums(point: "Point") -> int:
-    """How many extra sums an engine takes at a measurement."""
-    if not point.measure and point.model.uniform_h is not None:
+    """How many extra sums an engine takes at a measurement, for each component."""
+    if not point.measure and point.model.uniform_h is not None and twist_axis(point) is None:
         return 0
     return FIRST_WALL + WALL_SUMS * sum(region.walls(point) for region in regions(point))

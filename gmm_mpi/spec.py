@@ -13,10 +13,11 @@ from gmm_mpi.model.action import Model, Term
 from gmm_mpi.updates import UPDATES
 
 Precision = Literal["float32", "float64"]
-Start = Literal["plus", "minus", "hot"]
+Start = Literal["plus", "minus", "hot", "half"]
 
 # Raised by any change that alters a chain's fields; golden checksums pin it.
 SAMPLER_VERSION = 1
+NO_MIRROR = 'these wells have no mirror through the origin, and so no "cluster" step'
 
 
 def digest(value: Any) -> str:
@@ -45,6 +46,10 @@ class Update:
         return UPDATES[self.kind].is_local
 
 
+def default_step(model: Model) -> tuple[Update, ...]:
+    return (Update("heatbath"), Update("cluster"))[: 2 if model.potential.mirrors else 1]
+
+
 @dataclass(frozen=True)
 class Point:
     """A model at one size and coupling, and how it is sampled and measured."""
@@ -65,6 +70,8 @@ class Point:
         require_among(self.precision, get_args(Precision))
         for extra in self.measure:
             require_among(extra, EXTRAS)
+        if self.has_clusters and not self.model.potential.mirrors:
+            raise BadInput(NO_MIRROR)
 
     @property
     def sites(self) -> int:
@@ -110,10 +117,12 @@ class ChainSpec:
 def model_form(model: Model) -> dict[str, Any]:
     def term_form(term: Term) -> dict[str, Any]:
         keys = ("kind", "strength", "at", "dataset", "sha256", "file_range")
-        return {key: getattr(term, key) for key in keys} | {"path": ""}  # files may move
+        form = {key: getattr(term, key) for key in keys} | {"path": ""}  # files may move
+        return form | ({"component": term.component} if term.component else {})
 
     h, r = (list(map(term_form, terms)) for terms in (model.linear, model.quadratic))
-    return {"sigma2": model.sigma2, "boundary": model.boundary, "linear": h, "quadratic": r}
+    form = {"sigma2": model.sigma2, "boundary": model.boundary, "linear": h, "quadratic": r}
+    return form if model.potential.has_signs else form | {"potential": model.potential.keys()}
 
 
 def point_form(point: Point) -> dict[str, Any]:

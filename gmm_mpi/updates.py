@@ -7,8 +7,8 @@ class UpdateKind(NamedTuple):
     """A rule gets stale values for what it does not ask for, so those flags have no defaults."""
 
     nanoseconds: float  # for a site in 2D, roughly; plans start from it
-    moves_z: bool  # its rule then gets a random `word`
-    draws_phi: bool  # and then a random `normal`
+    moves_z: bool  # the well is drawn first: given φ, or with φ integrated out if that is drawn too
+    draws_phi: bool  # its rule then gets a random `normal`
     turns: bool  # it takes an angle or a length, and its rule gets `sin` and `cos`
     is_local: bool = True  # else it is the cluster step
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gmm_mpi.campaign.costs import gigabytes
 from gmm_mpi.errors import BadInput
+from gmm_mpi.sampling.states import state_types
 from gmm_mpi.sampling.walls import column_widths
 from gmm_mpi.spec import Point
 from gmm_mpi.store.blocksums import NODES, bin_edges
@@ -42,13 +43,15 @@ def row_bytes(point: Point) -> int:
 
 
 def field_bytes(point: Point) -> int:
-    return point.sites * (5 if point.precision == "float32" else 9)
+    return point.sites * sum(kind.itemsize for kind in state_types(point).values())
 
 
 def chain_bytes(point: Point, steps: int, snapshot_every: int, block: int, checkpoints: int) -> int:
     rows, row = steps // point.measure_every, row_bytes(point)
     histogram = 8 * len(NODES) * len(bin_edges(point)) if "distribution" in point.measure else 0
-    series = math.ceil(rows / block) * (BLOCK_ROW_BYTES + row + histogram) if block else rows * row
+    vectors = 2 * 8 * len(NODES) * sum(point.model.potential.shape)
+    summed = BLOCK_ROW_BYTES + row + histogram + vectors
+    series = math.ceil(rows / block) * summed if block else rows * row
     fields = checkpoints + (snapshot_every and steps // snapshot_every)
     return RECORD_BYTES + series + fields * field_bytes(point)
 

@@ -21,7 +21,7 @@ LEAST_GAIN = 1.03
 def kind_of(point: Point) -> Hashable:
     """Points of one kind cost the same."""
     model = point.model
-    terms = (bool(model.linear), bool(model.quadratic), model.boundary)
+    terms = (bool(model.linear), bool(model.quadratic), model.boundary, model.potential)
     return point.shape, point.update, point.precision, point.measure_every, point.measure, terms
 
 

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from functools import partial
 
-import numpy as np
-
-from gmm_mpi.boxes import Box
 from gmm_mpi.campaign.capacity import field_bytes
 from gmm_mpi.collective import Comm
 from gmm_mpi.sampling.chain import Chain, Observable
+from gmm_mpi.sampling.states import state_types
 from gmm_mpi.sampling.thermalization import Thermalizer
 from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.blocksums import reduce
@@ -120,18 +118,15 @@ class RunningChain:
                 SERIES, self.entry.id, first, reduce(self.point, whole, self.entry.block)
             )
 
-    def _read(self, box: Box) -> Arrays:
-        return dict(zip(("phi", "z"), self.chain.read(box), strict=True))
-
     def _add_field(self, stream: str, number: int) -> None:
         buffer, boxes, shape = self.buffer, self.chain.slabs(), self.point.shape
         if self.group.size == 1 and len(boxes) == 1:
-            row = {name: array[None] for name, array in self._read(boxes[0]).items()}
+            row = {name: array[None] for name, array in self.chain.state(boxes[0]).items()}
             return buffer.add(stream, self.entry.id, number, row)
-        phi = Column("phi", shape, np.dtype(self.point.precision).str)
-        form = RowFormat(stream, (phi, Column("z", shape, np.dtype(np.int8).str)))
+        types = state_types(self.point).items()
+        form = RowFormat(stream, tuple(Column(n, shape + x.shape, x.base.str) for n, x in types))
         for box in boxes:
-            load = partial(self._read, box) if self.is_large else self._read(box).copy
+            load = partial(self.chain.state, box) if self.is_large else self.chain.state(box).copy
             buffer.parts.append(Part(form, self.entry.id, number, 1, load, box))
         buffer.nbytes += self.field_bytes
         buffer.borrows |= self.is_large

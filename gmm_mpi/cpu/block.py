@@ -46,18 +46,29 @@ class Block:
         self.span = -(-(math.prod(self.stored) + SLACK) // 256) * 256 + SLACK
         self._layer = math.prod(self.pairs[self.tiled_axis + 1 :])
 
-    def new_array(self, dtype: DTypeLike) -> NDArray:
+    def new_array(self, dtype: DTypeLike, components: int = 1) -> NDArray:
         """Zeros for every site and ghost. The first site begins a cache line."""
-        return aligned_zeros(2 * self.span, dtype, at=int(strides(self.stored) @ self.ghosts))
+        first = int(strides(self.stored) @ self.ghosts)
+        return aligned_zeros(2 * self.span * components, dtype, at=first)
+
+    def planes(self, array: NDArray) -> NDArray:
+        """Its components, one after another."""
+        return array.reshape(-1, 2 * self.span)
 
     def read(self, array: NDArray, box: Box) -> NDArray:
-        """A copy of the sites in `box`, in natural order."""
+        """A copy of the sites in `box`, in natural order. Several components are a last axis."""
+        if len(planes := self.planes(array)) > 1:
+            return np.stack([self.read(plane, box) for plane in planes], axis=-1)
         colours, odd, trim = self._pairs_of(array, box)
         values = np.empty((*colours.shape[1:], 2), array.dtype)
         values[..., 0], values[..., 1] = np.where(odd, colours[::-1], colours)
         return values.reshape(*values.shape[:-2], -1)[..., trim]
 
     def write(self, array: NDArray, box: Box, values: NDArray) -> None:
+        if len(planes := self.planes(array)) > 1:
+            for a, plane in enumerate(planes):
+                self.write(plane, box, values[..., a])
+            return
         colours, odd, trim = self._pairs_of(array, box)
         if trim != slice(0, 2 * colours.shape[-1]):
             start = box[-1].start - trim.start
@@ -136,11 +147,11 @@ class Block:
 
     @cached_property
     def waves(self) -> Waves:
-        """With a trace of zero."""
+        """The engine fills in what depends on the model."""
         k = np.array([(1 + (kind == "periodic")) * np.pi for kind in self.boundary]) / self.shape
         per_pair = np.array([*k[:-1], 2 * k[-1]])[:, None]
         angles = per_pair * self._within
         within = aligned_zeros(2 * angles.size, np.float64)
         within[:] = np.stack([np.cos(angles), np.sin(angles)], axis=1).ravel()
         of_tile = np.exp(1j * per_pair * (self._global_corners + 0.5)).T.copy()
-        return Waves(within, of_tile, complex(np.exp(0.5j * k[-1])), 0.0)
+        return Waves(within, of_tile, complex(np.exp(0.5j * k[-1])), 0.0, 0.0)

@@ -3,10 +3,13 @@
 import math
 
 from gmm_mpi.cpu.grid import choose_grid, largest_share
-from gmm_mpi.spec import Point
+from gmm_mpi.model.wells import Potential
+from gmm_mpi.spec import Point, Update
 from gmm_mpi.updates import UPDATES
 
 _MEASURING_NANOSECONDS = 0.8
+_WELL_NANOSECONDS, _SPHERE_NANOSECONDS = 0.15, 2.0  # of drawing: for each well of a list, or in all
+_MIRRORING_NANOSECONDS = 0.2  # for each component
 _FLOAT64_SLOWDOWN = 8
 _CALL_SECONDS = 1e-7
 _ROW_SECONDS = 5e-7  # of a measurement, whatever the size
@@ -19,20 +22,35 @@ def _share(point: Point, ranks: int) -> int:
 
 def bytes_per_rank(point: Point, ranks: int) -> int:
     """For the field, disorder and cluster labels. Far below v_c, labels may take a third more."""
-    model = point.model
-    arrays = 1 + bool(model.linear) + model.has_diagonal
+    model, potential, n = point.model, point.model.potential, point.model.potential.components
+    arrays = n * (1 + bool(model.linear) + (not potential.has_signs)) + model.has_diagonal
+    if point.has_clusters and n > 1:
+        arrays += 1 + bool(model.linear)
     per_site = 1.25 + arrays * (4 if point.precision == "float32" else 8)
     if point.has_clusters:
         per_site += 6 + 3 * model.dim + 4 * bool(model.linear)
     return int(per_site * _share(point, ranks))
 
 
+def _nanoseconds(update: Update, potential: Potential) -> float:
+    kind, n = UPDATES[update.kind], potential.components
+    if potential.has_signs:
+        return kind.nanoseconds
+    if not kind.is_local:
+        return kind.nanoseconds + _MIRRORING_NANOSECONDS * n
+    choosing = _WELL_NANOSECONDS * len(potential.wells)
+    return n * kind.nanoseconds + kind.moves_z * (
+        choosing if potential.has_numbers else _SPHERE_NANOSECONDS
+    )
+
+
 def seconds_per_step(point: Point, ranks: int) -> float:
-    per_site = sum(UPDATES[update.kind].nanoseconds for update in point.update)
+    potential = point.model.potential
+    per_site = sum(_nanoseconds(update, potential) for update in point.update)
     per_site *= (0.5 + 0.25 * point.model.dim) * (
         _FLOAT64_SLOWDOWN if point.precision == "float64" else 1
     )
-    per_site += _MEASURING_NANOSECONDS / point.measure_every
+    per_site += _MEASURING_NANOSECONDS * potential.components / point.measure_every
     rounds = sum(2 + 2 * math.log2(ranks) * (not update.is_local) for update in point.update)
     waiting = rounds * (_MESSAGE_SECONDS if ranks > 1 else _CALL_SECONDS)
     return 1e-9 * per_site * _share(point, ranks) + waiting + _ROW_SECONDS / point.measure_every

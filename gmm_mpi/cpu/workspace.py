@@ -9,15 +9,40 @@ from gmm_mpi.boxes import Shape
 from gmm_mpi.cpu.block import Block, aligned_zeros, strides
 from gmm_mpi.cpu.kernels.cluster import Clusters
 from gmm_mpi.cpu.kernels.labels import CHUNK, Forest, Graph
-from gmm_mpi.cpu.kernels.layout import SLACK, TILE, Scratch
+from gmm_mpi.cpu.kernels.layout import ROOM, SLACK, TILE, Scratch
 from gmm_mpi.cpu.kernels.probes import AXES, Probes
-from gmm_mpi.measurements import regions, wall_sums
+from gmm_mpi.cpu.kernels.wells import Listed, Signs, Sphere, Wells
+from gmm_mpi.measurements import regions, twist_axis, wall_sums
+from gmm_mpi.rules.lanes import LANES
 from gmm_mpi.spec import Point
 
 
-def new_scratch(real: DTypeLike) -> Scratch:
-    low, high, normals = (aligned_zeros(TILE + SLACK, t) for t in (np.uint32, np.uint32, real))
-    return Scratch(low, high, normals, aligned_zeros(4 * TILE, np.float64))
+def new_scratch(real: DTypeLike, components: int) -> Scratch:
+    low, normals = (aligned_zeros(ROOM * components, kind) for kind in (np.uint32, real))
+    high, wide = aligned_zeros(ROOM, np.uint32), aligned_zeros(4 * TILE, np.float64)
+    return Scratch(low, high, normals, wide)
+
+
+def plan_wells(point: Point) -> Wells:
+    potential, real = point.model.potential, point.precision
+    n, mirrors, widths = potential.components, potential.mirrors, potential.widths
+    if not potential.has_numbers:
+        return Signs(n) if potential.has_signs else Sphere(n)
+    variances, log_weights = point.model.sigma2 * widths**2, np.log(potential.weights)
+    tables = (
+        potential.centres.T,
+        potential.centres.T * point.v,
+        widths**-2,
+        variances,
+        1 / variances,
+        log_weights,
+        log_weights - n * np.log(widths),
+        np.transpose([mirror.normal for mirror in mirrors]),
+    )
+    images = np.array([mirror.images for mirror in mirrors], np.int32).ravel()
+    counts = n, len(widths), len(mirrors), bool((widths != 1).any())
+    room = aligned_zeros(len(widths) * LANES, real)
+    return Listed._make((*counts, *(np.ravel(x).astype(real) for x in tables), images, room))
 
 
 def _edge_bits(extents: Shape, words: int) -> NDArray:
@@ -44,16 +69,19 @@ def new_graph(extents: Shape) -> tuple[Graph, Forest]:
     return graph, Forest(starts, runs_before, parent, site, label, near, far, sources)
 
 
-def new_clusters(block: Block, wanted: bool) -> Clusters:
-    """For a model without h. If not `wanted`, a token of the same type."""
-    extents = block.extents if wanted else (2,) * block.dim
+def new_clusters(point: Point, block: Block, energy_unit: float) -> Clusters:
+    """For a step without them, a token of the same type."""
+    extents = block.extents if point.has_clusters else (2,) * block.dim
     graph, forest = new_graph(extents)
     stride = strides(block.shape)
     origin = int(stride @ [part.start for part in block.box])
     gap = stride[:-1] - block.extents[1:] * stride[1:] if block.dim > 1 else stride
     edge_sites = np.zeros(math.prod(extents) // min(extents), np.int64)
     weight, energy, flipped = (np.zeros(len(forest.site), t) for t in (np.int32, np.int64, np.int8))
-    return Clusters(graph, forest, origin, gap, 0.0, edge_sites, weight, energy, flipped)
+    projects = point.has_clusters and point.model.potential.components > 1
+    along = (block.new_array(point.precision, int(projects and x)) for x in (1, energy_unit > 0))
+    sums = weight, energy, flipped
+    return Clusters(graph, forest, origin, gap, energy_unit, edge_sites, *sums, *along)
 
 
 def plan_probes(point: Point, block: Block) -> Probes:
@@ -72,6 +100,6 @@ def plan_probes(point: Point, block: Block) -> Probes:
     origin = int(stride @ (block.ghosts - block.origin))
     stride = np.array([0] * lead + list(stride))
     boxes = len(asked), start, stop, centre, period, first_wall, origin, stride
-    return Probes(
-        wall_sums(point), "action" in point.measure, point.model.uniform_h is None, *boxes
-    )
+    twist = -1 if (twisted := twist_axis(point)) is None else twisted
+    wholes = wall_sums(point), "action" in point.measure, point.model.uniform_h is None, twist
+    return Probes._make((*wholes, *boxes))

@@ -18,6 +18,7 @@ from gmm_mpi.fss.statistics.export import model_keys
 from gmm_mpi.fss.statistics.loading import Directories, read_points, realization_of
 from gmm_mpi.model.arrays import require_unchanged
 from gmm_mpi.model.marginal import marginal_action
+from gmm_mpi.sampling.states import state_types
 from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store import StoredChain
 from gmm_mpi.store.parts import Arrays
@@ -68,7 +69,8 @@ def _terms(spec: ChainSpec) -> Arrays:
         "h": (model.linear, disorder.linear_field),
         "r": (model.quadratic, disorder.quadratic_field),
     }
-    found = {name: np.empty(spec.point.shape) for name, (terms, _) in makers.items() if terms}
+    shapes = {"h": spec.point.shape + model.potential.shape, "r": spec.point.shape}
+    found = {name: np.empty(shapes[name]) for name, (terms, _) in makers.items() if terms}
     for name, values in found.items():
         for box in slabs(whole(spec.point.shape)):
             values[box] = makers[name][1](spec, box)
@@ -81,13 +83,17 @@ def _write_point(file: h5py.File, number: int, chains: list[StoredChain]) -> str
     reason = averages.diagnostics.reason if averages.samples else "it has no measurements to judge"
     group = file.create_group(f"point{number:03}_{shape_text(point.shape)}_v{point.v}")
     facts = model_keys(point.model) | {"update": list(map(update_text, point.update))}
-    group.attrs.update({k: json.dumps(x) if isinstance(x, list) else x for k, x in facts.items()})
+    group.attrs.update(
+        {k: json.dumps(x) if isinstance(x, list | dict) else x for k, x in facts.items()}
+    )
     group.attrs.update(shape=point.shape, v=point.v, reason=reason)
 
     chains = [chain for chain in chains if chain.snapshot_count]
     count, done = sum(chain.snapshot_count for chain in chains), 0
-    phis = group.create_dataset("phi", (count, *point.shape), point.precision)
-    signs = group.create_dataset("z", phis.shape, np.int8)
+    phis, signs = (
+        group.create_dataset(name, (count, *point.shape, *kind.shape), kind.base)
+        for name, kind in list(state_types(point).items())[:2]
+    )
     action, labels = np.empty(count), np.empty((3, count), np.int64)
     realizations = [
         list(own) for _, own in groupby(enumerate(chains), lambda x: realization_of(x[1]))
@@ -95,7 +101,7 @@ def _write_point(file: h5py.File, number: int, chains: list[StoredChain]) -> str
     for realization, own in enumerate(realizations):
         terms = _terms(own[0][1].spec)
         for name, values in terms.items():
-            group.require_dataset(name, (len(realizations), *point.shape), float)[realization] = (
+            group.require_dataset(name, (len(realizations), *values.shape), float)[realization] = (
                 values
             )
         for index, chain in own:

@@ -4,7 +4,8 @@ import math
 import re
 
 from gmm_mpi.model.action import AXIS_NAMES, Model, Term
-from gmm_mpi.spec import Point, Update
+from gmm_mpi.model.wells import Potential
+from gmm_mpi.spec import Point, Update, digest
 
 # Plain text and LaTeX.
 SYMBOLS = {
@@ -64,10 +65,24 @@ def with_error(value: float | None, error: float | None) -> str:
     return f"{value:.{decimals}f}({digits})"
 
 
+def potential_text(potential: Potential) -> str:
+    """Empty for two wells."""
+    number, wells = f"{potential.parameter:g}", len(potential.wells)
+    return {
+        "two-wells": "",
+        "three-wells": f"three wells, weight {number}",
+        "potts": f"{wells} Potts states",
+        "clock": f"{wells} clock states",
+        "sphere": f"O({number}) sphere",
+        "mixture": f"{wells} well{'s' * (wells > 1)} ({digest(potential.keys())[:8]})",
+    }[potential.kind]
+
+
 def describe(model: Model, varied: str = "") -> str:
     """Such as "2D, σ² = 0.2, open × periodic, h: gaussian 0.1", without the value of the
     parameter that is `varied`."""
-    parts = [f"{model.dim}D", *([] if varied == "sigma2" else [f"σ² = {model.sigma2:g}"])]
+    parts = [f"{model.dim}D", *filter(None, [potential_text(model.potential)])]
+    parts += [] if varied == "sigma2" else [f"σ² = {model.sigma2:g}"]
     if not model.is_periodic:
         parts.append(" × ".join(model.boundary))
     for letter, field in (("h", "linear"), ("r", "quadratic")):
@@ -81,8 +96,9 @@ def _term(term: Term, is_varied: bool) -> str:
     named = ((axis, at) for axis, at in zip(AXIS_NAMES, term.at, strict=False) if at is not None)
     places = [f"{axis} = " + re.sub("^1/|/", "L/", str(at)) for axis, at in named]
     where = f" at {' and '.join(places)}" if places else ""
+    along = f" on component {term.component}" if term.component else ""
     file = f" ({term.sha256[:8]})" if term.sha256 else ""
-    return f"{term.kind}{'' if is_varied else f' {term.strength:g}'}{where}{file}"
+    return f"{term.kind}{'' if is_varied else f' {term.strength:g}'}{where}{file}{along}"
 
 
 def exponents_text(omegas: tuple[float, ...]) -> str:

@@ -137,6 +137,7 @@ class ModelResult(Findings):
     peaks: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # v and χ, by L
     heats: dict[int, np.ndarray] = field(default_factory=dict)  # the specific heat at v_c, by L
     distributions: list[Distribution] = field(default_factory=list)
+    why_no_exponents: str = ""  # if the transition is known to have none
     is_in_scans: bool = False  # which then stand for it in the report
 
     def with_rounding(self, resamples: np.ndarray, systematic: float) -> Estimate:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from gmm_mpi.errors import BadInput, require_among
+from gmm_mpi.model.wells import TWO_WELLS, Potential
 
 Boundary = Literal["periodic", "antiperiodic", "open"]
 TermKind = Literal["constant", "gaussian", "bimodal", "box", "defect", "file"]
@@ -27,6 +28,7 @@ class Term:
     dataset: str = ""
     sha256: str = ""
     file_range: tuple[float, float] = (0.0, 0.0)  # the array's least and greatest value
+    component: int = 0  # of φ, on which a term of h acts
 
     def __post_init__(self) -> None:
         require_among(self.kind, get_args(TermKind))
@@ -60,6 +62,7 @@ class Model:
     boundary: tuple[Boundary, ...]
     linear: tuple[Term, ...] = ()
     quadratic: tuple[Term, ...] = ()
+    potential: Potential = TWO_WELLS
 
     def __post_init__(self) -> None:
         if not 0 < self.sigma2 < math.inf:
@@ -68,11 +71,25 @@ class Model:
             raise BadInput(f"a model needs one boundary for each of 1 to {len(AXIS_NAMES)} axes")
         for kind in self.boundary:
             require_among(kind, get_args(Boundary))
-        if (lowest := self.lowest_r) <= -1 / self.sigma2:
+        for term in (x for x in self.linear if not 0 <= x.component < self.potential.components):
+            raise BadInput(
+                f"φ has {self.potential.components} component(s), counted from 0, so there is no "
+                f"component = {term.component}"
+            )
+        if (lowest := self.lowest_r) <= (limit := -1 / self.widest_sigma2):
+            name = "sigma2" if self.widest_sigma2 == self.sigma2 else "(sigma2·width²)"
             raise BadInput(
                 f"these terms can take r down to {lowest:g}, which can leave the action unbounded: "
-                f"r must stay above −1/sigma2 = {-1 / self.sigma2:g}"
+                f"r must stay above −1/{name} = {limit:g}"
             )
+
+    @property
+    def widest_sigma2(self) -> float:
+        return self.sigma2 * max(well.width for well in self.potential.wells) ** 2
+
+    @property
+    def narrowest_sigma2(self) -> float:
+        return self.sigma2 * min(well.width for well in self.potential.wells) ** 2
 
     @property
     def dim(self) -> int:
@@ -98,23 +115,32 @@ class Model:
 
     @property
     def is_symmetric(self) -> bool:
-        """Under φ → −φ."""
-        return not self.linear
+        """Whether mirrors make the mean of φ vanish."""
+        return not self.linear and self.potential.is_symmetric
+
+    @property
+    def main_component(self) -> int:
+        """That along which M is given: of the first constant term of h, or else of its first."""
+        terms = sorted(self.linear, key=lambda x: (not x.strength, x.kind != "constant"))
+        return terms[0].component if terms else 0
 
     @property
     def mean_h(self) -> float:
-        """The constant part of h."""
-        return sum(term.strength for term in self.linear if term.kind == "constant")
+        """The constant part of h, along the main component."""
+        along = (term for term in self.linear if term.component == self.main_component)
+        return sum(term.strength for term in along if term.kind == "constant")
 
     @property
     def uniform_h(self) -> float | None:
-        """None if h differs between sites."""
-        return self.mean_h if all(term.kind == "constant" for term in self.linear) else None
+        """None if h differs between sites, or has several components."""
+        kinds = {(term.kind, term.component) for term in self.linear}
+        return self.mean_h if kinds <= {("constant", self.main_component)} else None
 
     @property
     def has_mean_field(self) -> bool:
         """Whether φ has a mean that an average over disorder leaves."""
-        return any(term.kind not in RANDOM_KINDS and term.strength for term in self.linear)
+        steady = (term.strength for term in self.linear if term.kind not in RANDOM_KINDS)
+        return any(steady) or not self.potential.is_symmetric
 
     @property
     def is_periodic(self) -> bool:
@@ -141,6 +167,17 @@ class Model:
             return "a random field leaves no transition in two dimensions; run dim = 3 for one"
         if self.mean_h:
             return "a uniform field leaves no transition; remove the constant linear term for one"
+        if not (self.potential.is_symmetric and self.potential.mirrors):
+            return (
+                "these wells have no mirrors that make M vanish, so v alone tunes no critical "
+                "point. If they should have, centre them on the origin, and give eight digits"
+            )
+        if self.potential.kind == "sphere":
+            fields = {term.component for term in self.linear if term.kind in RANDOM_KINDS}
+            if self.dim == 2 and self.potential.components > 2:
+                return "a sphere of three or four components has no transition in two dimensions"
+            if self.has_random_field and len(fields) == self.potential.components:
+                return "random fields on every component leave a sphere no transition"
         return ""
 
     def without_paths(self) -> "Model":

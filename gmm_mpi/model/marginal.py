@@ -13,15 +13,15 @@ def marginal_action(
     point: Point, phi: np.ndarray, h: np.ndarray | None = None, r: np.ndarray | None = None
 ) -> np.ndarray:
     """½φ·Kφ + Σ [V(φ) − hφ + ½rφ²] in float64, for each field along the first axis of `phi`."""
-    extent, total = point.shape[0], np.zeros(len(phi))
+    extent, total, wells = point.shape[0], np.zeros(len(phi)), point.model.potential
     fields = max(1, SLAB_VALUES // point.sites)
     layers = max(1, SLAB_VALUES * extent // point.sites)
+    r = r[..., None] if r is not None and wells.shape else r
     for first in range(0, len(phi), fields):
         for start in range(0, extent, layers):
             own, stop = phi[first : first + fields], min(start + layers, extent)
             x = own[:, start:stop].astype(float)
-            terms = potential(x, point.model.sigma2, point.v)
-            terms -= 0 if h is None else h[start:stop] * x
+            terms = np.zeros(x.shape) if h is None else -h[start:stop] * x
             terms += 0 if r is None else r[start:stop] * x * x / 2
             for axis, kind in enumerate(point.model.boundary, 1):
                 is_seam = axis > 1 or stop == extent
@@ -29,5 +29,6 @@ def marginal_action(
                 if is_seam:
                     beyond = SEAM[kind] * beyond if SEAM[kind] else x.take([-1], axis)
                 terms += np.square(np.diff(x, axis=axis, append=beyond)) / 2
-            total[first : first + fields] += terms.reshape(len(x), -1).sum(axis=1)
+            for part in (terms, potential(x, point.model.sigma2, point.v, wells)):
+                total[first : first + fields] += part.reshape(len(x), -1).sum(axis=1)
     return total

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from gmm_mpi.rules.jit import Function, inline
+from gmm_mpi.rules.jit import INLINED, Function, inline
 from gmm_mpi.rules.lanes import convert, fma, from_libm, splat, view, where
 from gmm_mpi.rules.vector import Lanes
 
@@ -73,7 +73,7 @@ def _by_precision(single: Function, double: Function) -> Function:
     def function(x: Lanes, like: Lanes) -> Any:
         raise TypeError("only compiled code can call this")
 
-    @overload(function, strict=False, jit_options={"forceinline": True, "_nrt": False})
+    @overload(function, strict=False, jit_options=INLINED)
     def _choose(x: Any, like: Any) -> Function:
         chosen = single if like.dtype.bitwidth == 32 else double
         return lambda x, like: chosen(x)

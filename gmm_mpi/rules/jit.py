@@ -14,6 +14,7 @@ Function = Callable[..., Any]
 
 # No fastmath: every lane must round alike on every machine. No reference counts: nothing allocates.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+INLINED = {"forceinline": True, "_nrt": False}  # for an overload
 
 
 def inline(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """The site rules. Each acts lane by lane, for every dimension, boundary, disorder and precision.
 
-The rule of a local update takes a `Site`, and returns its new `phi` and `up`.
+A local update first draws the site's well, if its entry in `updates.UPDATES` says so. Its rule then
+takes a `Site` for each component, and returns the new φ.
 """
 
 import math
@@ -19,7 +20,7 @@ _SATURATED = 64  # 2⁻⁶⁴ is far below the smallest uniform
 
 
 class Gaussian(NamedTuple):
-    """φ at one site, given z and s, has the mean z·pull + s·variance."""
+    """φ at one site, given its well's centre z and s, has the mean z·pull + s·variance."""
 
     variance: Lanes  # 1/2A
     width: Lanes
@@ -27,30 +28,26 @@ class Gaussian(NamedTuple):
 
 
 @inline
-def gaussian(diagonal: Lanes, inverse_sigma2: float, well: float) -> Gaussian:
+def gaussian(diagonal: Lanes, inverse_sigma2: Lanes, well: Lanes) -> Gaussian:
     """2A = n + r + 1/σ², where `diagonal` = n + r and `well` = v/σ²."""
     variance = 1 / (diagonal + inverse_sigma2)
     return Gaussian(variance, sqrt(variance), well * variance)
 
 
+@inline
+def mean(gaussian: Gaussian, s: Lanes, z: Lanes) -> Lanes:
+    """μ = (zv/σ² + s) / 2A, where s is the sum of the neighbours, plus h."""
+    return fma(s, gaussian.variance, z * gaussian.pull)
+
+
 class Site(NamedTuple):
     phi: Lanes
-    up: Mask  # z > 0
-    s: Lanes  # the sum of the neighbours, plus h
-    gaussian: Gaussian
-    well: float  # v/σ²
-    # Fresh only as far as the update's entry in `updates.UPDATES` asks:
-    word: Lanes
+    mean: Lanes
+    width: Lanes  # 1/√2A
+    # Fresh only as far as the update's entry asks:
     normal: Lanes
     sin: Lanes
     cos: Lanes
-
-
-@inline
-def mean(site: Site, up: Mask) -> Lanes:
-    """μ = (zv/σ² + s) / 2A."""
-    pull = site.gaussian.pull
-    return fma(site.s, site.gaussian.variance, where(up, pull, -pull))
 
 
 @inline
@@ -66,10 +63,9 @@ def choose(t: Lanes, word: Lanes) -> Mask:
 
 
 @inline
-def heatbath(site: Site) -> tuple[Lanes, Mask]:
-    """z = +1 with probability sigmoid(vs/Aσ²); then φ = μ + N(0, 1)/√(2A)."""
-    up = choose(site.gaussian.pull * site.s, site.word)
-    return fma(site.normal, site.gaussian.width, mean(site, up)), up
+def heatbath(site: Site) -> Lanes:
+    """φ ← μ + N(0, 1)/√(2A)."""
+    return fma(site.normal, site.width, site.mean)
 
 
 @inline
@@ -86,22 +82,21 @@ def rotation(width: Lanes, angle: float, length: float) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def hamiltonian(site: Site) -> tuple[Lanes, Mask]:
+def hamiltonian(site: Site) -> Lanes:
     """φ ← μ + (φ − μ) cos ωτ + (p/ω) sin ωτ."""
-    mu, kick = mean(site, site.up), site.normal * site.gaussian.width * site.sin
-    return mu + fma(site.phi - mu, site.cos, kick), site.up
+    return site.mean + fma(site.phi - site.mean, site.cos, site.normal * site.width * site.sin)
 
 
 @inline
-def reflect(site: Site) -> tuple[Lanes, Mask]:
+def reflect(site: Site) -> Lanes:
     """φ ← 2μ − φ."""
-    return fma(mean(site, site.up), 2, -site.phi), site.up
+    return fma(site.mean, 2, -site.phi)
 
 
 @inline
-def gibbs(site: Site) -> tuple[Lanes, Mask]:
-    """z = +1 with probability sigmoid(2vφ/σ²)."""
-    return site.phi, choose(site.well * site.phi, site.word)
+def gibbs(site: Site) -> Lanes:
+    """Only the well moves."""
+    return site.phi
 
 
 @inline

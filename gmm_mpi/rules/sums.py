@@ -1,9 +1,13 @@
-"""What two neighbouring sites, one of each colour, add to each of `measurements.SUMS`."""
+"""What two neighbouring sites, one of each colour, add to each sum in `measurements`.
+
+A rule sees one component at a time.
+"""
 
 from typing import NamedTuple
 
+from gmm_mpi.measurements import GRAINS
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import fma
+from gmm_mpi.rules.lanes import floor, fma
 from gmm_mpi.rules.vector import Lanes
 
 
@@ -18,6 +22,11 @@ class Pair(NamedTuple):
     force1: Lanes
     near_phi: Lanes  # Σ ±φ over the neighbours of site 0
     near_z: Lanes
+    diagonal0: Lanes  # of K + r
+    diagonal1: Lanes
+    sharp0: Lanes  # 1/width² of the site's well
+    sharp1: Lanes
+    grains: float  # of the fixed-point sums, in a unit of z
 
 
 @inline
@@ -37,7 +46,7 @@ def phi2(p: Pair) -> Lanes:
 
 @inline
 def z_phi(p: Pair) -> Lanes:
-    return fma(p.z0, p.phi0, p.z1 * p.phi1)
+    return fma(p.z0 * p.sharp0, p.phi0, p.z1 * p.sharp1 * p.phi1)
 
 
 @inline
@@ -50,3 +59,23 @@ def z_force(p: Pair) -> Lanes:
 def z_links(p: Pair) -> Lanes:
     """±z_x z_y over links."""
     return p.z0 * p.near_z
+
+
+@inline
+def z2(p: Pair) -> Lanes:
+    return fma(p.z0 * p.sharp0, p.z0, p.z1 * p.sharp1 * p.z1)
+
+
+@inline
+def z_diagonal(p: Pair) -> Lanes:
+    return fma(p.z0 * p.diagonal0, p.z0, p.z1 * p.diagonal1 * p.z1)
+
+
+@inline
+def z_fixed(p: Pair) -> Lanes:
+    return floor(fma(z(p), p.grains, 0.5))
+
+
+@inline
+def links_fixed(p: Pair) -> Lanes:
+    return floor(fma(z_links(p), p.grains**2 / GRAINS, 0.5))

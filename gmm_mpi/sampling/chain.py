@@ -16,16 +16,18 @@ from gmm_mpi.cpu.engine import CpuEngine
 from gmm_mpi.cpu.grid import check_grid, choose_grid, smallest_share
 from gmm_mpi.cpu.kernels.draws import fill_words
 from gmm_mpi.errors import BadInput
-from gmm_mpi.measurements import standard_names
+from gmm_mpi.measurements import is_vector, standard_names
 from gmm_mpi.model.action import Model
 from gmm_mpi.model.arrays import require_unchanged
+from gmm_mpi.model.wells import Potential
 from gmm_mpi.rules.random import LAST_STEP
 from gmm_mpi.sampling import disorder
 from gmm_mpi.sampling.additivity import is_additive
 from gmm_mpi.sampling.engine import Engine
 from gmm_mpi.sampling.neighbours import shift
+from gmm_mpi.sampling.states import completed, state_types
 from gmm_mpi.sampling.walls import check_observables, extra_columns
-from gmm_mpi.spec import ChainSpec, Point
+from gmm_mpi.spec import ChainSpec, Point, default_step
 
 Observable = Callable[["Chain"], ArrayLike]
 
@@ -109,8 +111,11 @@ class Chain:
 
     def _sample(self, moments: range, end: int, extras: bool = True) -> dict[str, NDArray]:
         sums, walls = self._engine.sample(self._checked(end - self.step), moments, extras)
-        columns = dict(zip(self._names, self._summed(sums), strict=True))
-        if walls.shape[1]:
+        columns = dict(zip(self._names, self._summed(sums)[0], strict=True))
+        if len(sums) > 1:
+            parts = zip(self._names, sums.transpose(1, 2, 0), strict=True)
+            columns = {name: x.copy() if is_vector(name) else x.sum(axis=1) for name, x in parts}
+        if walls.shape[2]:
             columns |= extra_columns(self.spec.point, self._summed(walls))
         return columns
 
@@ -140,7 +145,8 @@ class Chain:
                 raise
 
         axes = [axis for axis, parts in enumerate(self.grid) if parts > 1]
-        if self._summed(np.array([not is_additive(observe, chain.box, axes)], np.int64))[0]:
+        is_sound = is_additive(observe, self.spec.point.model.potential, chain.box, axes)
+        if self._summed(np.array([not is_sound], np.int64))[0]:
             raise BadInput(
                 f"the observable {name!r} depends on how the lattice is split. It must be a "
                 "sum in float64 over the sites of chain.box: take neighbours from "
@@ -152,8 +158,15 @@ class Chain:
         return slabs(self.box)
 
     def read(self, box: Box | None = None) -> tuple[NDArray, NDArray]:
-        """Copies of φ and z on `box`, by default all of this rank's."""
-        return self._engine.read(box or self.box)
+        """Copies of φ and z on `box`, by default all of this rank's. z is the centre of each
+        site's well. Several components are a last axis."""
+        phi, z, *_ = self._engine.read(box or self.box)
+        return phi, z
+
+    def state(self, box: Box | None = None) -> dict[str, NDArray]:
+        """What `write` takes: `phi`, `z` and, for a list of wells, the number of each `well`."""
+        names = state_types(self.spec.point)
+        return dict(zip(names, self._engine.read(box or self.box), strict=True))
 
     def shifted(self, axis: int, by: int = 1) -> tuple[NDArray, NDArray]:
         """Collective: φ and z `by` sites further along `axis`, for each site of `box`.
@@ -167,14 +180,16 @@ class Chain:
         phi, z = (move(values)[within(self.box, whole)] for values in self.read(whole))
         return phi, z
 
-    def write(self, phi: ArrayLike, z: ArrayLike | None = None, box: Box | None = None) -> None:
-        """Set φ and z on `box`, by default all of this rank's. z defaults to the sign of φ."""
+    def write(
+        self,
+        phi: ArrayLike,
+        z: ArrayLike | None = None,
+        box: Box | None = None,
+        well: ArrayLike | None = None,
+    ) -> None:
+        """Set φ and z on `box`, by default all of this rank's. z defaults to φ's likeliest well."""
         box = box or self.box
-        phi = np.broadcast_to(np.asarray(phi, self.spec.point.precision), extents(box))
-        z = np.broadcast_to(np.where(phi < 0, -1, 1) if z is None else z, extents(box))
-        if not (np.isfinite(phi).all() and (np.abs(z) == 1).all()):
-            raise BadInput("φ must be finite, and z must be +1 or −1")
-        self._engine.write(box, phi, z)
+        self._engine.write(box, *completed(self.spec.point, extents(box), phi, z, well))
 
     def checksum(self) -> str:
         """Collective: a hash of φ and z, the same on any decomposition."""
@@ -192,12 +207,15 @@ def compile_kernels(points: Iterable[Point], comm: Comm | None = None) -> None:
 
     For each kind of processor one rank compiles them or reads the cache, and sends them on.
     """
-    precisions = sorted({point.precision for point in points})
+    kinds: dict[tuple, Potential] = {}  # one compilation serves all lists of wells, or all spheres
+    for point in points:
+        potential = point.model.potential
+        kinds[point.precision, potential.has_signs, potential.has_numbers] = potential
 
     def load() -> None:
-        for precision in precisions:
-            point = Point(Model(1.0, ("periodic",)), (2,), 1.0, precision=precision)
-            chain = Chain(ChainSpec(point, 0))
+        for (precision, *_), potential in kinds.items():
+            model = Model(1.0, ("periodic",), potential=potential)
+            chain = Chain(ChainSpec(Point(model, (2,), 1.0, default_step(model), precision), 0))
             chain.advance()
             chain.checksum()
         fill_words(0, np.zeros(0, np.int64), np.zeros(0, np.uint32))

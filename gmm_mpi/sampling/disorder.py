@@ -12,8 +12,10 @@ from gmm_mpi.spec import ChainSpec, digest, key_of
 
 
 def linear_field(spec: ChainSpec, box: Box) -> NDArray:
-    """h."""
-    return _sum_of_terms(spec, "linear", box, np.inf)
+    """h. Several components are a last axis."""
+    potential = spec.point.model.potential
+    parts = [_sum_of_terms(spec, "linear", box, np.inf, a) for a in range(potential.components)]
+    return np.stack(parts, axis=-1) if potential.shape else parts[0]
 
 
 def quadratic_field(spec: ChainSpec, box: Box) -> NDArray:
@@ -22,7 +24,7 @@ def quadratic_field(spec: ChainSpec, box: Box) -> NDArray:
     spread = sum(abs(term.strength) for term in model.quadratic if term.kind == "gaussian")
     if not spread:
         return _sum_of_terms(spec, "quadratic", box, np.inf)
-    room = 1 / model.sigma2 + model.lowest_r
+    room = 1 / model.widest_sigma2 + model.lowest_r
     return _sum_of_terms(spec, "quadratic", box, room / spread)
 
 
@@ -36,10 +38,14 @@ def diagonal(spec: ChainSpec, box: Box) -> NDArray:
     return values
 
 
-def _sum_of_terms(spec: ChainSpec, role: str, box: Box, cutoff: float) -> NDArray:
+def _sum_of_terms(
+    spec: ChainSpec, role: str, box: Box, cutoff: float, component: int = 0
+) -> NDArray:
     terms: tuple[Term, ...] = getattr(spec.point.model, role)
     values = np.zeros(extents(box))
     for place, term in enumerate(terms):
+        if term.component != component:
+            continue
         # Terms of other kinds may come and go without changing this one's numbers.
         twins = sum(earlier.kind == term.kind for earlier in terms[:place])
         name = (spec.seed, spec.point.shape, role, term.kind, twins, spec.realization)

@@ -17,11 +17,13 @@ class Engine(Protocol):
         """Collective."""
 
     def sample(self, steps: int, moments: range, extras: bool) -> tuple[NDArray, NDArray]:
-        """Collective. At `moments`: [`standard_names`, moment], and [moment, `walls` sums]."""
+        """Collective. At `moments`: [component, `standard_names`, moment], and
+        [moment, component, `wall_sums`]."""
 
-    def read(self, box: Box) -> tuple[NDArray, NDArray]: ...
+    def read(self, box: Box) -> tuple[NDArray, ...]:
+        """φ, z and, for a list of wells, their numbers."""
 
-    def write(self, box: Box, phi: NDArray, z: NDArray) -> None: ...
+    def write(self, box: Box, *state: NDArray) -> None: ...
 
     def checksum(self) -> int: ...
 

@@ -9,11 +9,13 @@ Under local updates a critical lattice has quiet spells, which look settled and 
 chain must therefore also outlast the relaxation time that the size of its fluctuations implies.
 """
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gmm_mpi.measurements import GRAINS
 from gmm_mpi.spec import Point
 
 if TYPE_CHECKING:
@@ -49,7 +51,9 @@ def critical_steps(point: Point) -> int:
 
 
 def last_check(point: Point) -> int:
-    return max(1 << 13, 24 * critical_steps(point))
+    # Listed wells may have a first-order transition, through which small lattices tunnel slowly.
+    least = 1 << (17 if point.model.potential.has_numbers else 13)
+    return max(least, 24 * critical_steps(point))
 
 
 def scatter(sums: list[int], lag: int = 0) -> int:
@@ -61,6 +65,15 @@ def scatter(sums: list[int], lag: int = 0) -> int:
 
 def is_correlated(sums: list[int]) -> bool:
     return scatter(sums, lag=1) > MOST_CORRELATION * scatter(sums)
+
+
+def whole_sums(point: Point, columns: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """|Σz|, Σzz over links, and the main component of Σz, in units of the longest centre. No
+    split changes a bit of them."""
+    if point.model.potential.has_signs:
+        return [abs(columns["z"]), columns["z_links"], columns["z"]]
+    z = columns["z_fixed"].reshape(-1, point.model.potential.components).T / GRAINS
+    return [np.sqrt(sum(z * z)), columns["links_fixed"] / GRAINS, z[point.model.main_component]]
 
 
 class Thermalizer:
@@ -80,7 +93,7 @@ class Thermalizer:
         stride = max(1, block // SAMPLES_PER_BLOCK)
         rows = chain.sample(min(most, check - start), every=stride, extras=False)
         moments = np.arange(start // stride + 1, chain.step // stride + 1) * stride
-        values = np.array([abs(rows["z"]), rows["z_links"], rows["z"]], np.int64).T
+        values = np.array(whole_sums(self.point, rows), np.int64).T
         blocks = (moments - check // 2 - 1) // block
         np.add.at(self.window, blocks, values[:, : self.window.shape[1]])
         if chain.step < check:

@@ -12,21 +12,30 @@ from gmm_mpi.errors import BadInput
 from gmm_mpi.measurements import (
     FIRST_WALL,
     LINEAR_SUMS,
+    TWIST,
     WALL_SUMS,
     Region,
+    is_vector,
     regions,
     standard_names,
+    twist_axis,
     wall_sums,
 )
 from gmm_mpi.model.action import SEAM
 from gmm_mpi.spec import Point
 
+MODES = ("transverse", "radial")  # of a field of several components
+
 
 def correlator(point: Point, axis: int, walls: NDArray) -> NDArray:
-    """The mean over x of W(x) W(x + r), for r up to L/2, with the sign of any seam between them."""
+    """The mean over x of W(x) W(x + r), for r up to L/2, with the sign of any seam between them.
+
+    The axes are row, any components, and wall. Components are added up.
+    """
     extent, seam = point.shape[axis], SEAM[point.model.boundary[axis]]
     r = np.arange(extent // 2 + 1)
-    unwrapped = np.fft.irfft(np.abs(np.fft.rfft(walls, 2 * extent)) ** 2)
+    power = np.abs(np.fft.rfft(walls, 2 * extent)) ** 2
+    unwrapped = np.fft.irfft(power.sum(axis=1) if walls.ndim > 2 else power)
     return (unwrapped[:, r] + seam * unwrapped[:, extent - r]) / (extent if seam else extent - r)
 
 
@@ -53,7 +62,7 @@ def shell_geometry(point: Point, region: Region) -> tuple[NDArray, NDArray]:
 
 def _around(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArray) -> dict:
     """`far_z` is the mean sign half-way out, under a window that scales with the lattice."""
-    sites, radii = shell_geometry(point, region) if len(z) else np.ones((2, z.shape[1]))
+    sites, radii = shell_geometry(point, region) if len(z) else np.ones((2, z.shape[-1]))
     window = np.sin(np.pi * radii / (len(radii) - 1)) ** 4 + 1e-30
     means = {"radial_phi": phi / sites, "radial_phi2": phi2 / sites}
     means["far_z"] = z @ window / (sites @ window)
@@ -62,7 +71,7 @@ def _around(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArra
 
 def _across(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArray) -> dict:
     name, axis, area = region.name, region.axis, region.sites(point) // region.walls(point)
-    columns = {f"{name}_phi": phi.sum(axis=1), f"{name}_z": z.sum(axis=1)} if name else {}
+    columns = {f"{name}_phi": phi.sum(axis=-1), f"{name}_z": z.sum(axis=-1)} if name else {}
     if not name and "profile" in point.measure:
         columns |= {f"profile_phi_{axis}": phi / area, f"profile_phi2_{axis}": phi2 / area}
     if axis is not None and (name or "correlator" in point.measure):
@@ -70,7 +79,19 @@ def _across(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArra
         columns[pairs] = correlator(point, axis, phi / area)
         if not point.model.is_symmetric:  # for the connected part
             columns[means] = phi / area
+        if not name and phi.ndim > 2 and point.model.boundary[axis] == "periodic":
+            columns |= _modes(point, axis, phi / area, phi2 / area)
     return columns
+
+
+def _modes(point: Point, axis: int, phi: NDArray, phi2: NDArray) -> dict[str, NDArray]:
+    """Correlators of one component across M, and of |φ|². Neither has a zero mode."""
+    m = phi.mean(axis=2, keepdims=True)
+    unit = m / np.maximum(np.linalg.norm(m, axis=1, keepdims=True), np.finfo(float).tiny)
+    across = phi - unit * (unit * phi).sum(axis=1, keepdims=True)
+    walls = across / math.sqrt(phi.shape[1] - 1), phi2 - phi2.mean(axis=1, keepdims=True)
+    pairs = zip(MODES, walls, strict=True)
+    return {f"{mode}_correlator_{axis}": correlator(point, axis, x) for mode, x in pairs}
 
 
 def correlator_names(region: Region) -> tuple[str, str]:
@@ -81,25 +102,31 @@ def correlator_names(region: Region) -> tuple[str, str]:
 
 
 def extra_columns(point: Point, rows: NDArray) -> dict[str, NDArray]:
-    """Each row has the action, the linear sums, and then the sums of each wall of each region."""
-    columns = {"action": rows[:, 0].copy()} if "action" in point.measure else {}
+    """For each component, a row has the action, the linear sums, the twist's, and then the sums of
+    each wall of each region."""
+    added = rows.sum(axis=1)
+    rows = rows if point.model.potential.shape else added
+    columns = {"action": added[:, 0].copy()} if "action" in point.measure else {}
     if point.model.uniform_h is None:
-        columns |= zip(LINEAR_SUMS, rows[:, 1:FIRST_WALL].T.copy(), strict=True)
+        columns |= zip(LINEAR_SUMS, added[:, 1:TWIST].T.copy(), strict=True)
+    if twist_axis(point) is not None:
+        columns["stiffness"] = (added[:, TWIST] - added[:, TWIST + 1] ** 2) / point.sites
     at = FIRST_WALL
     for region in regions(point):
         end = at + WALL_SUMS * region.walls(point)
-        sums = (rows[:, at + i : end : WALL_SUMS] for i in range(WALL_SUMS))
-        columns |= (_around if region.centre else _across)(point, region, *sums)
-        at = end
+        phi, z = (rows[..., at + i : end : WALL_SUMS] for i in (0, 2))
+        phi2, at = added[:, at + 1 : end : WALL_SUMS], end
+        columns |= (_around if region.centre else _across)(point, region, phi, phi2, z)
     return columns
 
 
 @lru_cache(maxsize=16)
 def column_widths(point: Point) -> dict[str, int]:
     """The number of values in a row, for each built-in column."""
-    extras = extra_columns(point, np.zeros((0, wall_sums(point))))
+    n = point.model.potential.components
+    extras = extra_columns(point, np.zeros((0, n, wall_sums(point))))
     widths = {name: math.prod(column.shape[1:]) for name, column in extras.items()}
-    return dict.fromkeys(standard_names(point), 1) | widths
+    return {name: n if is_vector(name) else 1 for name in standard_names(point)} | widths
 
 
 def check_observables(point: Point, observables: Mapping[str, Any]) -> None:

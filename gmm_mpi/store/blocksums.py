@@ -8,7 +8,8 @@ Shifting φ → φ + δz with the wells, for v → v + δ, changes the action by
     mean_NAME    the plain mean of a feature
 
 How users' observables change under that shift is unknown. They are reweighted with φ held, by
-ΔS = −δ·z_phi/σ², over a narrower grid: `held_log_weight` and `held_NAME`.
+ΔS = [−δ·z_phi + (vδ + ½δ²)·z2]/σ², over a narrower grid:
+`held_log_weight` and `held_NAME`.
 
 Raw series pass through here too, so stored blocks give the same analysis. Stored blocks depend
 on NODES, the spans and `bin_edges`: none may change without a new file format.
@@ -19,7 +20,8 @@ import math
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-from gmm_mpi.model.rounding import least_mass
+from gmm_mpi.model.classes import symmetry
+from gmm_mpi.model.rounding import largest_mean, least_mass
 from gmm_mpi.spec import Point
 from gmm_mpi.store import features
 from gmm_mpi.store.features import Columns
@@ -33,38 +35,56 @@ TO_CHEBYSHEV = np.linalg.inv(chebvander(NODES, len(NODES) - 1)).T
 SLAB_ROWS = 4096  # so many rows, times the nodes, stay in the processor's cache
 WIDEST_REWEIGHTED = 16  # values in a row of a user's observable
 BINS = 64  # of M, for each sign
+STEEPNESS = {"S3": 0.1, "S4": 0.2, "S5": 0.25}
 
 
 def span(point: Point) -> float:
     """The largest |δ| of the grid: near v_c, a little beyond where the weights give out."""
-    return 0.5 * max(abs(point.v), 0.3) / math.sqrt(point.sites)
+    model = point.model
+    usual = 0.5 * max(abs(point.v), 0.3 / model.potential.radius) / math.sqrt(point.sites)
+    if model.potential.has_signs:
+        return usual
+    # With a cubic invariant the specific heat diverges as a power of N, and the range falls faster.
+    power = STEEPNESS.get(symmetry(model.potential), 0.0) if model.dim == 2 else 0.0
+    return usual * max(point.sites / 4, 1) ** -power
+
+
+def well_spread(point: Point) -> float:
+    """What the widths of the wells add to the variance of ΔS/δ, if φ is held."""
+    return point.sites * point.model.potential.radius**2 / point.model.narrowest_sigma2
 
 
 def held_span(point: Point) -> float:
     """Likewise with φ held, where the width of a well limits it too."""
-    return 1 / math.sqrt(span(point) ** -2 + point.sites / (4 * point.model.sigma2))
+    return 1 / math.sqrt(span(point) ** -2 + well_spread(point) / 4)
+
+
+def is_signed(point: Point) -> bool:
+    """Whether the distribution is that of M, and not of |M|."""
+    return not (point.model.is_symmetric or point.model.potential.shape)
 
 
 def bin_edges(point: Point) -> np.ndarray:
-    """Of M, or without h of |M|. They are even in √|M|, since M's scale is not known beforehand."""
-    model, mass = point.model, least_mass(point.model)
-    h = sum(max(map(abs, term.ends)) for term in model.linear)
-    top = (point.v / model.sigma2 + h) / mass + 6 / math.sqrt(mass * point.sites)
-    root = np.arange(0 if model.is_symmetric else -BINS, BINS + 1) / BINS
+    """They are even in √|M|, since M's scale is not known beforehand."""
+    top = largest_mean(point) + 6 / math.sqrt(least_mass(point.model) * point.sites)
+    root = np.arange(-BINS if is_signed(point) else 0, BINS + 1) / BINS
     return top * root * abs(root)
 
 
-def reduce(point: Point, columns: Columns, block: int, reweight: bool = True) -> Arrays:
+def reduce(
+    point: Point, columns: Columns, block: int, reweight: bool = True, zoom: float = 1.0
+) -> Arrays:
     """One row per `block` rows of `columns`, which hold a whole number of blocks.
 
-    Without `reweight` the grid is δ = 0 and its two neighbours.
+    Without `reweight` the grid is δ = 0 and its two neighbours. It is `zoom` times narrower than
+    that of stored blocks.
     """
     stride = block * max(1, SLAB_ROWS // block)
     slabs = (
         {name: cut(x[at : at + stride], block) for name, x in columns.items()}
         for at in range(0, max(len(columns["z"]), 1), stride)
     )
-    return concatenated([_reduce_slab(point, slab, reweight) for slab in slabs])
+    return concatenated([_reduce_slab(point, slab, reweight, zoom) for slab in slabs])
 
 
 def cut(series: np.ndarray, block: int) -> np.ndarray:
@@ -94,7 +114,11 @@ def shifted_weights(columns: Columns, shifts: np.ndarray) -> tuple[np.ndarray, n
 def held_weights(
     point: Point, columns: Columns, shifts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    return _normalized(shifts[:, None] / point.model.sigma2 * columns["z_phi"][:, None])
+    exponents = shifts[:, None] / point.model.sigma2 * columns["z_phi"][:, None]
+    if point.model.potential.has_numbers:  # for other wells z2 is a constant
+        change = (point.v + shifts / 2) * shifts / point.model.sigma2
+        exponents -= change[:, None] * columns["z2"][:, None]
+    return _normalized(exponents)
 
 
 def weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -105,14 +129,19 @@ def weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def magnetization(point: Point, columns: Columns, shifts: np.ndarray) -> np.ndarray:
-    return _polynomial(shifts, columns["phi"] / point.sites, columns["z"] / point.sites)
+    """M, or with several components |M|."""
+    m, mz = columns["phi"] / point.sites, columns["z"] / point.sites
+    if not point.model.potential.shape:
+        return _polynomial(shifts, m, mz)
+    square = _polynomial(shifts, np.vecdot(m, m), 2 * np.vecdot(m, mz), np.vecdot(mz, mz))
+    return np.sqrt(np.abs(square, out=square), out=square)
 
 
 def histogram(point: Point, weights: np.ndarray, m: np.ndarray) -> np.ndarray:
     """The weight in each bin of `bin_edges`."""
     edges = bin_edges(point)
     bins = np.minimum(BINS * np.sqrt(abs(m) / edges[-1]), BINS - 1).astype(np.intp)
-    if not point.model.is_symmetric:
+    if is_signed(point):
         bins = np.where(m < 0, BINS - 1 - bins, BINS + bins)
     shape = *m.shape[:2], len(edges) - 1
     bins += np.arange(0, math.prod(shape), shape[2]).reshape(*shape[:2], 1)
@@ -134,18 +163,24 @@ def _virial(point: Point, columns: Columns, shifts: np.ndarray, weights: np.ndar
     return {"virial": first / point.sites, "virial2": second / float(point.sites) ** 2}
 
 
-def _reduce_slab(point: Point, columns: Columns, reweight: bool) -> Arrays:
-    shifts = span(point) * (NODES if reweight else NEAR_NODES)
+def _reduce_slab(point: Point, columns: Columns, reweight: bool, zoom: float) -> Arrays:
+    shifts = span(point) / zoom * (NODES if reweight else NEAR_NODES)
     weights, log_weight = shifted_weights(columns, shifts)
     m = magnetization(point, columns, shifts)
     grids = {"histogram": histogram(point, weights, m)} if "distribution" in point.measure else {}
     grids["m"] = np.vecdot(weights, m)
+    if point.model.potential.shape:
+        phi, z = (weighted(weights, columns[name]) for name in ("phi", "z"))
+        grids["m_vector"] = (phi + shifts * z) / point.sites
+        grids["m"] = features.main(point, grids["m_vector"], 1)
     grids["abs_m"] = np.vecdot(weights, np.abs(m, out=m))
     grids["m2"] = np.vecdot(weights, np.square(m, out=m))
     grids["m4"] = np.vecdot(weights, np.square(m, out=m))
     signs = features.of_signs(point, columns)
-    sign_means = np.stack(list(signs.values()), axis=1) @ weights.swapaxes(1, 2)
-    grids |= zip(signs, sign_means.swapaxes(0, 1), strict=True)
+    numbers = {name: x for name, x in signs.items() if x.ndim == 2}
+    sign_means = np.stack(list(numbers.values()), axis=1) @ weights.swapaxes(1, 2)
+    grids |= zip(numbers, sign_means.swapaxes(0, 1), strict=True)
+    grids |= {name: weighted(weights, x) for name, x in signs.items() if name not in numbers}
     grids |= _virial(point, columns, shifts, weights)
 
     rows = {"log_weight": log_weight} | {f"grid_{name}": x for name, x in grids.items()}

@@ -121,7 +121,7 @@ def parts_of(piece: Piece) -> Iterator[tuple[int, Part]]:
     elif table.row_bytes <= SLAB_BYTES or piece.rows > 1:
         yield piece.nbytes, part(piece.first, piece.rows, piece.read)
     else:
-        boxes = slabs(whole(table.columns[0].shape))
+        boxes = slabs(whole(table.columns[-1].shape[:4]))  # φ may have a further axis
         for box in boxes:
             yield piece.nbytes // len(boxes), part(piece.first, 1, partial(piece.read, box), box)
 

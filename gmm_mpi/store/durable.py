@@ -14,6 +14,7 @@ from gmm_mpi.errors import BadInput
 
 FORMAT_VERSION = 1
 SWITCHED_VERSION = 2  # of a study.json in which block sums follow raw rows
+MIXTURE_VERSION = 3  # of one with a potential other than two wells
 UNPUBLISHED = ".tmp"
 SEAL_START = b'{"format_version":'
 
@@ -45,10 +46,10 @@ def unseal(text: bytes, kind: type[T], path: Path) -> T | None:
         return None
     if zlib.crc32(bytes(sealed.content), sealed.format_version) != sealed.crc32:
         return None
-    if sealed.format_version > SWITCHED_VERSION:
+    if sealed.format_version > MIXTURE_VERSION:
         raise BadInput(
             f"{path} has format version {sealed.format_version}, and this release reads "
-            f"up to version {SWITCHED_VERSION}: upgrade gmm_mpi"
+            f"up to version {MIXTURE_VERSION}: upgrade gmm_mpi"
         )
     return msgspec.json.decode(sealed.content, type=kind)
 

@@ -9,6 +9,7 @@ from gmm_mpi import __version__
 from gmm_mpi.spec import SAMPLER_VERSION, ChainSpec, Point, Start
 from gmm_mpi.store.durable import (
     FORMAT_VERSION,
+    MIXTURE_VERSION,
     SWITCHED_VERSION,
     Damage,
     read_bytes,
@@ -79,8 +80,11 @@ def read_manifest(directory: Path) -> Manifest | None:
 
 
 def write_manifest(directory: Path, manifest: Manifest, *, exclusive: bool = False) -> None:
-    # A release that knows nothing of raw_rows would go on at the wrong row.
-    version = (
-        SWITCHED_VERSION if any(entry.raw_rows for entry in manifest.chains) else FORMAT_VERSION
-    )
+    # A release that knows nothing of raw_rows would go on at the wrong row, and one that knows
+    # nothing of potentials would see two wells.
+    version = FORMAT_VERSION
+    if not all(point.model.potential.has_signs for point in manifest.points):
+        version = MIXTURE_VERSION
+    elif any(entry.raw_rows for entry in manifest.chains):
+        version = SWITCHED_VERSION
     write_whole(directory / NAME, seal(manifest, version), exclusive=exclusive)

@@ -169,7 +169,7 @@ class Piece(NamedTuple):
     def read(self, box: Box | None = None) -> dict[str, np.ndarray]:
         """All the rows, or else `box` of the only row."""
         columns = self.table.columns
-        if box is None or extents(box) == columns[0].shape:
+        if box is None or extents(box) == columns[0].shape[: len(box)]:
             arrays = {c.name: np.empty((self.rows, *c.shape), c.dtype) for c in columns}
             self.read_into(arrays)
             return arrays if box is None else {name: array[0] for name, array in arrays.items()}

@@ -75,6 +75,7 @@ def _tidied(value: Any, kind: inspect.Type) -> Any:
         case inspect.UnionType(members):
             fitting: dict = {inspect.LiteralType: is_word, inspect.StrType: isinstance(value, str)}
             fitting[inspect.TypedDictType] = isinstance(value, Mapping)
+            fitting[inspect.ListType] = isinstance(value, list)
             return _tidied(value, next((m for m in members if fitting.get(type(m))), members[0]))
         case inspect.TypedDictType(fields=fields) if isinstance(value, Mapping):
             kinds, tidy = {field.name: field.type for field in fields}, {}

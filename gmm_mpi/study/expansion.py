@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Model
 from gmm_mpi.model.rounding import default_precision
-from gmm_mpi.spec import ChainSpec, Point, Precision
+from gmm_mpi.spec import ChainSpec, Point, Precision, default_step
 from gmm_mpi.study import ranges, terms
 from gmm_mpi.study.conversion import BadKey, Keys, at
 from gmm_mpi.study.ergodicity import build_update, require_ergodic
+from gmm_mpi.study.potentials import build_potential
 from gmm_mpi.study.schema import DEFAULTS, MAX_CHAINS, MAX_POINTS, MAX_SITES
 
 STARTS: Keys = {"mixed": ("plus", "minus", "hot"), "cold": ("plus",), "hot": ("hot",)}
@@ -48,6 +49,8 @@ class Sampling:
         if self.seed is None:
             raise BadInput("this study has no seed yet: give it one, or call with_seed")
         starts = STARTS[self.start]
+        if self.start == "mixed" and self.point.model.potential.has_numbers:
+            starts += ("half",)  # which tells the stable phase at a first-order transition
         return ChainSpec(self.point, self.seed, realization, index, starts[index % len(starts)])
 
     def tasks(self) -> list[Task]:
@@ -122,14 +125,16 @@ def models(keys: Keys, shapes: list[tuple[int, ...]]) -> list[Model]:
     if len(given) not in (1, dim):
         raise BadKey(f"expected one boundary, or one for each of {dim} axes", ("boundary",))
     boundary = tuple(given * (dim // len(given)))
+    with at("potential"):
+        potential = build_potential(keys["potential"])
     with at("sigma2"):
         variances = ranges.values(keys["sigma2"])
     with at("linear"):
-        linear = terms.fields(keys["linear"], shapes)
+        linear = terms.fields(keys["linear"], shapes, potential.components)
     with at("quadratic"):
         quadratic = terms.fields(keys["quadratic"], shapes)
         choices = itertools.product(variances, linear, quadratic)
-        found = [Model(sigma2, boundary, h, r) for sigma2, h, r in choices]
+        found = [Model(sigma2, boundary, h, r, potential) for sigma2, h, r in choices]
     if {"defect", "radial"} & set(keys["measure"]) and not found[0].defects:
         raise BadKey("there is no defect to measure", ("measure",))
     if "surface" in keys["measure"] and "open" not in boundary:
@@ -140,18 +145,19 @@ def models(keys: Keys, shapes: list[tuple[int, ...]]) -> list[Model]:
 def precision_at(keys: Keys, model: Model, shape: tuple[int, ...], v: float) -> Precision:
     if keys["precision"] != "auto":
         return keys["precision"]
-    return default_precision(model, shape, 1 + math.sqrt(model.sigma2) if v == CRITICAL else v)
+    typical = (1 + math.sqrt(model.widest_sigma2)) / model.potential.radius
+    return default_precision(model, shape, typical if v == CRITICAL else v)
 
 
 def scan_samplings(keys: Keys) -> Iterator[Sampling]:
     shapes = lattice_shapes(keys)
-    step = tuple(build_update(index, entry) for index, entry in enumerate(keys["update"]))
+    given = tuple(build_update(index, x) for index, x in enumerate(keys.get("update", [])))
     measure = tuple(sorted(set(keys["measure"])))
     with at("v"):
         couplings = [CRITICAL] if keys["v"] == "critical" else ranges.values(keys["v"])
     for model in models(keys, shapes):
         with at("update"):
-            require_ergodic(step, model)
+            require_ergodic(step := given or default_step(model), model)
         if keys["v"] == "critical":
             with at("v"):
                 require_transition(model)

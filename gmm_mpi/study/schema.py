@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import AXIS_NAMES, Boundary, TermKind
+from gmm_mpi.model.wells import Kind
 from gmm_mpi.spec import Precision
 from gmm_mpi.study.conversion import MAX_ITEMS, Keys
 from gmm_mpi.study.settings import SettingsKeys
@@ -21,6 +22,7 @@ Extent = Annotated[int, Meta(ge=2, le=MAX_EXTENT)]
 Coupling = Annotated[float, Meta(ge=0, le=1000)]
 Angle = Coupling
 Strength = Annotated[float, Meta(ge=-MAX_STRENGTH, le=MAX_STRENGTH)]
+Centre = Annotated[float, Meta(ge=-1000, le=1000)]
 Count = Annotated[int, Meta(ge=1, le=MAX_CHAINS)]
 Steps = Annotated[int, Meta(ge=1, le=MAX_STEPS)]
 StepsOrNone = Annotated[int, Meta(ge=0, le=MAX_STEPS)]
@@ -60,6 +62,7 @@ At = TypedDict("At", dict.fromkeys(AXIS_NAMES, Coordinate), total=False)  # type
 class TermKeys(TypedDict, total=False):
     kind: Required[TermKind]
     strength: Strengths
+    component: Annotated[int, Meta(ge=0)]
     at: At
     path: str
     dataset: str
@@ -67,11 +70,22 @@ class TermKeys(TypedDict, total=False):
     found: Found
 
 
+class PotentialKeys(TypedDict, total=False):
+    kind: Required[Kind]
+    weight: float
+    states: int
+    components: int
+    centres: list[Centre | list[Centre]]
+    weights: list[float]
+    widths: list[float]
+
+
 class ScanKeys(TypedDict, total=False):
     dim: Annotated[int, Meta(ge=1, le=4)]
     L: Annotated[list[Extent], SOME]
     shape: Annotated[list[Annotated[list[Extent], PER_AXIS]], SOME]
     boundary: Annotated[list[Boundary], PER_AXIS]
+    potential: PotentialKeys
     sigma2: Variances
     v: Couplings | Literal["critical"]
     update: Annotated[list[UpdateKeys], Meta(min_length=1, max_length=64)]
@@ -97,7 +111,7 @@ class StudyKeys(ScanKeys, total=False):
 
 DEFAULTS: Keys = {
     "boundary": ["periodic"],
-    "update": [{"kind": "heatbath"}, {"kind": "cluster"}],
+    "potential": {"kind": "two-wells"},
     "chains": 4,
     "realizations": 1,
     "thermalize": "auto",

@@ -15,6 +15,8 @@ from gmm_mpi.study.conversion import BadKey, Keys, at, converted
 from gmm_mpi.study.expansion import CRITICAL, Sampling, Task, expand, merged
 from gmm_mpi.study.settings import Settings, read_settings
 
+USUAL_STEP = [{"kind": "heatbath"}, {"kind": "cluster"}]  # of wells that have a mirror
+
 
 def checked(keys: Mapping[str, Any], folder: Path) -> Keys:
     """The keys in their one spelling, with the files, which lie relative to `folder`, pinned."""
@@ -79,7 +81,7 @@ class Study:
 
     def with_scans(self, scans: Iterable[Keys]) -> Self:
         """Beside what it has. Each gives all its keys, and keeps those it would not inherit."""
-        inherited = schema.DEFAULTS | {"dim": 2} | self._keys
+        inherited = schema.DEFAULTS | {"dim": 2, "update": USUAL_STEP} | self._keys
         own = self._keys.get("scan") or [{}]
         sizes = ("L", "shape")
         short = [{k: x for k, x in s.items() if k in sizes or x != inherited.get(k)} for s in scans]

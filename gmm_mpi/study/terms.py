@@ -20,7 +20,7 @@ OWN_KEYS = {"defect": {"at"}, "file": {"path", "dataset", "sha256", "found"}}
 def complete(entry: Keys, folder: Path) -> None:
     """Checks a term's keys against its kind, and pins a file by its contents, in place."""
     kind = entry["kind"]
-    for key in entry.keys() - {"kind", "strength"} - OWN_KEYS.get(kind, set()):
+    for key in entry.keys() - {"kind", "strength", "component"} - OWN_KEYS.get(kind, set()):
         raise BadKey(f"a {kind} term has no such key", (key,))
     for key in {"defect": ["at", "strength"], "file": ["path"]}.get(kind, ["strength"]):
         if not entry.get(key):
@@ -75,7 +75,7 @@ def defect_place(entry: Keys, shapes: list[tuple[int, ...]]) -> tuple[int | str 
 
 def variants(entry: Keys, shapes: list[tuple[int, ...]]) -> list[Term]:
     """The term at each of its strengths."""
-    term = Term(entry["kind"])
+    term = Term(entry["kind"], component=entry.get("component", 0))
     if term.kind == "defect":
         term = replace(term, at=defect_place(entry, shapes))
     if term.kind == "file":
@@ -92,11 +92,16 @@ def count_fields(entries: list[Keys]) -> int:
     return math.prod(ranges.count(entry["strength"]) for entry in entries)
 
 
-def fields(entries: list[Keys], shapes: list[tuple[int, ...]]) -> list[tuple[Term, ...]]:
-    """Every combination of the terms' strengths."""
+def fields(
+    entries: list[Keys], shapes: list[tuple[int, ...]], components: int = 0
+) -> list[tuple[Term, ...]]:
+    """Every combination of the terms' strengths. Those of h choose among `components`."""
     options = []
     for index, entry in enumerate(entries):
         with at(index):
+            if entry.get("component", -1) >= components:
+                own = f"φ has {components} component(s), counted from 0"
+                raise BadKey(own if components else "r acts on all alike", ("component",))
             options.append(variants(entry, shapes))
     # A field of zero strength is the clean model; a defect stays, to be measured.
     return [

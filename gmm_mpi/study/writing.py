@@ -21,6 +21,7 @@ def scan_of(sampling: Sampling) -> Keys:
     return {
         **size,
         "dim": model.dim,
+        "potential": model.potential.keys(),
         "sigma2": [model.sigma2],
         "v": "critical" if point.v == CRITICAL else [point.v],
         **{key: getattr(sampling, key) for key in own},
@@ -47,7 +48,8 @@ def _term_keys(term: Term) -> Keys:
         for a, x in places
         if x is not None
     }
-    return {"kind": term.kind, "strength": [term.strength]} | ({"at": at} if at else {})
+    own = {key: x for key, x in {"at": at, "component": term.component}.items() if x}
+    return {"kind": term.kind, "strength": [term.strength]} | own
 
 
 def as_toml(keys: Keys) -> str:

@@ -46,6 +46,10 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
         where, own = f"{result.title}: " * (len(results) > 1), Orders(result, samplings)
         absent = Estimate(reason=result.critical.reason or "its signal is not clear")
         found = {name: result.estimates.get(name, absent) for name in growth.targets}
+        if result.why_no_exponents and (
+            "v_c" not in result.laws or growth.targets.keys() != {"v_c"}
+        ):
+            raise BadInput(f"--until cannot go on: {where}{result.why_no_exponents}")
         if lacking := next((name for name, x in found.items() if x.reason), None):
             problem = f"{where}no {lacking}: {found[lacking].reason}"
             has_searched = any(x.point.model == result.model for x in study.searches)

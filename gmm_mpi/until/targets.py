@@ -8,6 +8,7 @@ from typing import Any
 
 from gmm_mpi.errors import BadInput
 from gmm_mpi.measurements import layers
+from gmm_mpi.model.classes import why_no_exponents
 from gmm_mpi.spec import Point
 from gmm_mpi.store.durable import write_whole
 from gmm_mpi.store.lease import WHOLE, Shard
@@ -50,6 +51,8 @@ def checked_targets(
     for model in {point.model for point in points}:
         if reason := model.why_no_transition:
             raise BadInput(f"--until needs a transition in every model, and {reason}")
+        if reason := why_no_exponents(model):
+            raise BadInput(f"--until needs a critical point in every model, and {reason}")
         if any(term.kind == "file" for term in model.terms):
             raise BadInput("--until needs several sizes, and a file term has one")
     if (path := directory / GROWN).exists() and not path.read_bytes().startswith(HEADING.encode()):

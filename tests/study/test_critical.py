@@ -16,7 +16,7 @@ def planted_chain(task, v_c, width_at_1):
     point = task.chain.point
     rng = np.random.default_rng(int(task.chain.id, 16))
     y = (point.v - v_c) * math.sqrt(point.sites) / width_at_1 + rng.normal(0, 0.2)
-    y += critical.order(critical.CRITICAL_BINDER[point.model.dim])
+    y += critical.order(critical.expected_class(point.model).ordering)
     ordered = 1 / (3 - 2 / (1 + math.exp(-np.clip(y, -50, 50))))
     z = 1.0 * (np.arange(5000) < 5000 * ordered)
     return SimpleNamespace(id=task.chain.id, steps=task.steps, series=lambda names: {"z": z})

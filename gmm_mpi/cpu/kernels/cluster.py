@@ -10,6 +10,7 @@ from gmm_mpi.cpu.kernels.draws import draw
 from gmm_mpi.cpu.kernels.labels import Forest, Graph, of_axis, run_of
 from gmm_mpi.cpu.kernels.layout import Field, Layout, Scratch, across, look_ahead, odd_lanes
 from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, retyped, shifted, store
+from gmm_mpi.cpu.kernels.wells import Mirror, Wells, components, flip, load_all
 from gmm_mpi.rules import sites as rules
 from gmm_mpi.rules.jit import Function, inline
 from gmm_mpi.rules.lanes import (
@@ -30,6 +31,7 @@ from gmm_mpi.rules.lanes import (
 )
 from gmm_mpi.rules.random import Stream, word_at
 from gmm_mpi.rules.vector import Lanes
+from gmm_mpi.rules.wells import dot
 
 _FLIPS = 4  # the purpose of their random numbers; an axis's bonds use its number
 
@@ -46,6 +48,19 @@ class Clusters(NamedTuple):
     weight: Pointer  # Σ z
     energy: Pointer  # Σ hφ
     flipped: Pointer
+    # With several components, φ and h along the mirror's normal. Each lies like one component.
+    phi_along: Pointer
+    h_along: Pointer
+
+
+@inline
+def projected(span: int, wells: Wells, mirror: Mirror, values: Pointer, room: Pointer) -> Pointer:
+    """`values` along the mirror's normal, ghosts included. A lone component is its own."""
+    if components(wells) == 1:
+        return values
+    for at in range(0, 2 * span, LANES):
+        store(room, at, dot(load_all(wells, values, span, at), mirror.normal))
+    return room
 
 
 @kernel
@@ -185,8 +200,10 @@ def spread_flips(parent: Pointer, flipped: Pointer, count: int) -> None:
 
 
 @kernel
-def flip_tiles(layout: Layout, clusters: Clusters, field: Field, scratch: Scratch) -> None:
-    """Change the sign of φ and z on the flipped clusters."""
+def flip_tiles(
+    layout: Layout, clusters: Clusters, wells: Wells, mirror: Mirror, field: Field, scratch: Scratch
+) -> None:
+    """Reflect φ and the wells on the flipped clusters."""
     tiles, forest = layout.tiles, clusters.forest
     by_run = retyped(scratch.wide, np.int8)
     # Each half of a vector has 32 sites. These are the bits of those after its first site, up to
@@ -209,12 +226,12 @@ def flip_tiles(layout: Layout, clusters: Clusters, field: Field, scratch: Scratc
             flipped = where(upper, splat(high, lane), low)
             run += popcount(window(forest.starts, site + 2 * offset + 1))
             odd = odd_lanes(layout, offset, parity)
-            look_ahead(layout, field.phi, start + offset)
-            look_ahead(layout, field.z, start + offset)
+            for a in range(components(wells)):
+                look_ahead(layout, field.phi, 2 * a * layout.span + start + offset)
+                look_ahead(layout, field.z, 2 * a * layout.span + start + offset)
             for colour in range(2):
                 later = popcounts(where(mask_of(odd ^ -colour), to_second, to_first) & starts)
                 flips = ((flipped >> later) & 1 != 0) & mask_of(first_lanes(length - offset))
-                at = colour * layout.span + start + offset
-                phi, z = load(field.phi, at), load(field.z, at)
-                store(field.phi, at, where(flips, -phi, phi))
-                store(field.z, at, where(flips, -z, z))
+                flip(
+                    wells, mirror, field, layout.span, colour * layout.span + start + offset, flips
+                )

@@ -2,6 +2,7 @@
 
 Sites 2j and 2j + 1 along the last axis form *pair* j, which has one site of each colour. A field
 holds all its sites of colour 0, pair by pair, and `span` elements later those of colour 1.
+Any further components follow, each in the same way.
 
 The first `padded` axes have a layer of ghosts on either side. The other axes lie whole on this
 rank, and wrap around within the vectors, so that short rows still fill all lanes.
@@ -19,6 +20,7 @@ from gmm_mpi.rules.vector import Lanes
 
 TILE = 1024  # pairs, at most
 SLACK = 128  # elements by which vectors may run past the end of a buffer
+ROOM = TILE + SLACK
 
 
 class Tiles(NamedTuple):
@@ -49,11 +51,13 @@ class Layout(NamedTuple):
 
 class Field(NamedTuple):
     phi: Pointer
-    z: Pointer
+    z: Pointer  # the centre of the site's well
+    well: Pointer  # its number, in a list of wells
 
 
 class Couplings(NamedTuple):
-    """The action. `h` and `diagonal` lie like φ, and are read only if their flag is set."""
+    """The action. `h` lies like φ, and `diagonal` like one component. Each is read only if its
+    flag is set."""
 
     inverse_sigma2: float
     well: float  # v/σ²
@@ -64,7 +68,7 @@ class Couplings(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for one tile."""
+    """Room for one tile: in `low` and `normals`, ROOM elements for each component."""
 
     low: Pointer
     high: Pointer

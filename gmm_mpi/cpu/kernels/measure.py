@@ -1,6 +1,6 @@
 """This rank's part of the sums that every chain records."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from gmm_mpi.cpu.kernels.layout import (
     odd_lanes,
 )
 from gmm_mpi.cpu.kernels.memory import Pointer, entry, kernel, load, pointers, shifted, store
-from gmm_mpi.measurements import SUMS
+from gmm_mpi.cpu.kernels.wells import Wells, has_signs, sharpness
+from gmm_mpi.measurements import MIXTURE_SUMS, SUMS, Sum
 from gmm_mpi.rules import sums
 from gmm_mpi.rules.jit import Function, inline
 from gmm_mpi.rules.lanes import (
@@ -38,6 +39,7 @@ from gmm_mpi.rules.vector import Lanes, Mask
 # Places in a row, which has the order of `standard_names`.
 Z_STIFFNESS, Z_LINKS, Z_FLIPS = map(list(SUMS).index, ("z_stiffness", "z_links", "z_flips"))
 MODES = len(SUMS)
+_Z_DIAGONAL = list(MIXTURE_SUMS).index("z_diagonal")  # after the modes
 
 
 class Waves(NamedTuple):
@@ -47,6 +49,7 @@ class Waves(NamedTuple):
     of_tile: Pointer  # complex [tile, axis]
     half_step: complex  # exp(ik/2) on the last axis, from a pair's middle to its second site
     trace: float  # of K + r, over this rank's sites
+    grains: float  # of the fixed-point sums, in a unit of z
 
 
 @inline
@@ -56,18 +59,18 @@ def _quarters(values: Lanes) -> Lanes:
     return low + high
 
 
-def _with_sum(others: tuple[Function, ...], name: str) -> tuple[Function, ...]:
+def _with_sum(table: dict[str, Sum], others: tuple[Function, ...], name: str) -> tuple:
     """Extends the three functions that start, add to and store nested pairs of running sums."""
     (start, add, finish), rule = others, getattr(sums, name)
-    place, is_integer = list(SUMS).index(name), SUMS[name].is_integer
+    place, is_integer = list(table).index(name), table[name].is_integer
 
-    def add_one(running: tuple, pair: sums.Pair, inside: Mask) -> tuple:
+    def add_one(running: tuple, pair: sums.Pair, inside: Mask, of_signs: bool) -> tuple:
         term = where(inside, rule(pair), 0)
-        if is_integer:
+        if is_integer and of_signs:
             own = running[0] + convert(_quarters(term), np.float64)
         else:
             own = running[0] + _quarters(convert(term, np.float64))
-        return own, add(running[1], pair, inside)
+        return own, add(running[1], pair, inside, of_signs)
 
     def finish_one(running: tuple, row: Pointer) -> None:
         row[place] = total(running[0])
@@ -77,20 +80,24 @@ def _with_sum(others: tuple[Function, ...], name: str) -> tuple[Function, ...]:
     return start_one, inline(add_one), inline(finish_one)
 
 
-_NO_SUMS: Any = inline(lambda: 0), inline(lambda a, b, c: 0), inline(lambda a, b: 0)
-_start, _add, _finish = reduce(_with_sum, (n for n in SUMS if SUMS[n].has_rule), _NO_SUMS)
+def _running_sums(table: dict[str, Sum]) -> Any:
+    nothing = inline(lambda: 0), inline(lambda a, b, c, d: 0), inline(lambda a, b: 0)
+    return reduce(partial(_with_sum, table), (n for n in table if table[n].has_rule), nothing)
+
+
+_start, _add, _finish = _running_sums(SUMS)
+_start_more, _add_more, _finish_more = _running_sums(MIXTURE_SUMS)
 
 
 @inline
-def _site(
-    couplings: Couplings, field: Field, at: int, inside: Mask, bulk: Lanes
-) -> tuple[Lanes, Lanes, Lanes]:
-    """φ, z and the on-site part of Kφ + rφ − h."""
+def _site(couplings: Couplings, field: Field, at: int, inside: Mask, bulk: Lanes) -> tuple:
+    """φ, z, the on-site part of Kφ + rφ − h, and the diagonal of K + r."""
     phi = where(inside, load(field.phi, at), 0)
-    force = phi * (load(couplings.diagonal, at) if couplings.has_diagonal else bulk)
+    diagonal = load(couplings.diagonal, at) if couplings.has_diagonal else bulk
+    force = phi * diagonal
     if couplings.has_h:
         force -= load(couplings.h, at)
-    return phi, convert(where(inside, load(field.z, at), 0), phi), force
+    return phi, convert(where(inside, load(field.z, at), 0), phi), force, diagonal
 
 
 @inline
@@ -122,16 +129,22 @@ def _add_modes(row: Pointer, waves: Waves, dim: int, tile: int, length: int, wid
 
 @kernel
 def measure(
-    layout: Layout, couplings: Couplings, field: Field, scratch: Scratch, waves: Waves, row: Pointer
+    layout: Layout,
+    couplings: Couplings,
+    wells: Wells,
+    field: Field,
+    scratch: Scratch,
+    waves: Waves,
+    row: Pointer,
 ) -> None:
-    """Add to `row`. The ghosts of colour 1 must be fresh, in both φ and z.
+    """Add one component to `row`. The ghosts of colour 1 must be fresh, in both φ and z.
 
     A pair's terms are formed in the field's precision, which no split changes, and summed in
     float64.
     """
     tiles, span, wide = layout.tiles, layout.span, scratch.wide
     bulk = splat(2 * layout.dim, field.phi)
-    running = _start()
+    running, more = _start(), _start_more()
     for tile in range(tiles.number):
         start, length, parity = tiles.at[tile], tiles.length[tile], tiles.parity[tile]
         for offset in range(0, length, LANES):
@@ -139,12 +152,16 @@ def measure(
             inside, odd = mask_of(first_lanes(length - offset)), odd_lanes(layout, offset, parity)
             look_ahead(layout, field.phi, at + layout.stride[0])
             look_ahead(layout, field.z, at + layout.stride[0])
-            phi0, z0, force0 = _site(couplings, field, at, inside, bulk)
-            phi1, z1, force1 = _site(couplings, field, span + at, inside, bulk)
+            phi0, z0, force0, diagonal0 = _site(couplings, field, at, inside, bulk)
+            phi1, z1, force1, diagonal1 = _site(couplings, field, span + at, inside, bulk)
             near_phi = neighbour_sum(layout, shifted(field.phi, span), at, offset, parity)
             near_z = neighbour_sum(layout, shifted(field.z, span), at, offset, parity)
-            pair = sums.Pair(phi0, z0, force0, phi1, z1, force1, near_phi, convert(near_z, bulk))
-            running = _add(running, pair, inside)
+            sharp0, sharp1 = sharpness(wells, field, at), sharpness(wells, field, span + at)
+            own = phi0, z0, force0, phi1, z1, force1, near_phi, convert(near_z, bulk)
+            pair = sums.Pair(*(own + (diagonal0, diagonal1, sharp0, sharp1, waves.grains)))
+            running = _add(running, pair, inside, has_signs(wells))
+            if not has_signs(wells):
+                more = _add_more(more, pair, inside, False)
 
             for part, (one, other) in enumerate(((phi0, phi1), (z0, z1))):
                 excess = where(mask_of(odd), one - other, other - one)
@@ -152,13 +169,17 @@ def measure(
                 store(wide, (2 + part) * TILE + offset, convert(excess, wide))
         _add_modes(row, waves, layout.dim, tile, length, wide)
     _finish(running, row)
-    row[Z_STIFFNESS] = waves.trace - 2 * row[Z_LINKS]
+    trace, tail = waves.trace, shifted(row, MODES + 4 * layout.dim)
+    if not has_signs(wells):
+        _finish_more(more, tail)
+        trace = tail[_Z_DIAGONAL]
+    row[Z_STIFFNESS] = trace - 2 * row[Z_LINKS]
 
 
 @entry
-def fingerprint(layout: Layout, field: Field) -> int:
-    """A sum, modulo 2⁶⁴, of a hash of each site's place, φ and z: the same for any split."""
-    tiles, (phi, z) = pointers(layout.tiles), pointers(field)
+def fingerprint(layout: Layout, values: Pointer, signs: Pointer, key: int) -> int:
+    """A sum, modulo 2⁶⁴, of a hash of each site's place, value and sign: the same for any split."""
+    tiles, phi, z = pointers(layout.tiles), pointers(values), pointers(signs)
     hashes = splat(0, np.uint64)
     for tile in range(tiles.number):
         for offset in range(0, tiles.length[tile], LANES):
@@ -167,6 +188,6 @@ def fingerprint(layout: Layout, field: Field) -> int:
                 at = colour * layout.span + tiles.at[tile] + offset
                 place = 4 * (arange(LANES, np.uint64) + tiles.first[tile] + offset) + 2 * colour
                 value = view(convert(load(phi, at), np.float64), np.uint64)
-                hashed = philox(where(load(z, at) > 0, place + 1, place), value, 0)[0]
+                hashed = philox(where(load(z, at) > 0, place + 1, place), value, key)[0]
                 hashes += where(inside, hashed, 0)
     return total(hashes)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.cpu.kernels.bits import first_lanes
-from gmm_mpi.cpu.kernels.layout import Couplings, Field, Layout, neighbour_sum
+from gmm_mpi.cpu.kernels.layout import Couplings, Field, Layout, across, neighbour_sum, odd_lanes
 from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, shifted
-from gmm_mpi.measurements import FIRST_WALL, WALL_SUMS
+from gmm_mpi.cpu.kernels.wells import Wells, sharpness
+from gmm_mpi.measurements import FIRST_WALL, TWIST, WALL_SUMS
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, convert, mask_of, splat, total, where
+from gmm_mpi.rules.vector import Lanes
 
 AXES = 4  # lattices of fewer dimensions get leading axes of extent 1
 
@@ -18,9 +20,10 @@ AXES = 4  # lattices of fewer dimensions get leading axes of extent 1
 class Probes(NamedTuple):
     """Boxes within this rank's block, each summed into walls by the distance from a centre."""
 
-    width: int  # of a row: the action, Σhφ, Σhz, and then each wall's sums
+    width: int  # of a row: the action, Σhφ, Σhz, the twist's two sums, and then each wall's sums
     has_action: bool
     has_linear: bool
+    twist_axis: int  # or −1
     number: int
     # For each probe, [probe, axis] in global coordinates:
     start: Pointer
@@ -34,7 +37,7 @@ class Probes(NamedTuple):
 
 
 @inline
-def _action(layout: Layout, couplings: Couplings, field: Field) -> float:
+def _action(layout: Layout, couplings: Couplings, wells: Wells, field: Field) -> float:
     """S = Σ [½(n + r)φ² − hφ + (φ − vz)²/2σ²] − Σ_links ±φ_x φ_y."""
     tiles, sums = layout.tiles, splat(0, np.float64)
     v, other = couplings.well / couplings.inverse_sigma2, shifted(field.phi, layout.span)
@@ -51,7 +54,8 @@ def _action(layout: Layout, couplings: Couplings, field: Field) -> float:
                 if couplings.has_h:
                     force -= convert(load(couplings.h, site), sums)
                 off_well = phi - v * convert(load(field.z, site), sums)
-                terms += phi * force + 0.5 * couplings.inverse_sigma2 * off_well * off_well
+                precision = couplings.inverse_sigma2 * convert(sharpness(wells, field, site), sums)
+                terms += phi * force + 0.5 * precision * off_well * off_well
             sums += where(mask_of(first_lanes(tiles.length[tile] - offset)), terms, 0)
     return total(sums)
 
@@ -69,6 +73,37 @@ def _linear_sums(layout: Layout, couplings: Couplings, field: Field) -> tuple[fl
                 with_phi += convert(where(inside, h * load(field.phi, site), 0), with_phi)
                 with_z += convert(where(inside, h * convert(load(field.z, site), h), 0), with_z)
     return total(with_phi), total(with_z)
+
+
+@inline
+def _beside(
+    layout: Layout, other: Pointer, at: int, offset: int, parity: int, axis: int
+) -> tuple[Lanes, Lanes]:
+    """The neighbours behind and ahead on one axis."""
+    behind = across(layout, other, at, offset, axis, -1)
+    ahead = across(layout, other, at, offset, axis, 1)
+    if axis < layout.dim - 1:
+        return behind, ahead
+    odd, same = mask_of(odd_lanes(layout, offset, parity)), load(other, at)
+    return where(odd, same, behind), where(odd, ahead, same)
+
+
+@kernel
+def twist(layout: Layout, phi: Pointer, axis: int, row: Pointer) -> None:
+    """Σ φ_x·φ_y and Σ φ_x × φ_y of two components, over the links from x to y along an axis."""
+    tiles, span = layout.tiles, layout.span
+    links = current = splat(0, np.float64)
+    for tile in range(tiles.number):
+        for offset in range(0, tiles.length[tile], LANES):
+            inside, at = mask_of(first_lanes(tiles.length[tile] - offset)), tiles.at[tile] + offset
+            x, y, parity = load(phi, at), load(phi, 2 * span + at), tiles.parity[tile]
+            x_behind, x_ahead = _beside(layout, shifted(phi, span), at, offset, parity, axis)
+            y_behind, y_ahead = _beside(layout, shifted(phi, 3 * span), at, offset, parity, axis)
+            along = x * (x_ahead + x_behind) + y * (y_ahead + y_behind)
+            around = x * (y_ahead - y_behind) - y * (x_ahead - x_behind)
+            links += convert(where(inside, along, 0), links)
+            current += convert(where(inside, around, 0), links)
+    row[TWIST], row[TWIST + 1] = total(links), total(current)
 
 
 @inline
@@ -115,10 +150,12 @@ def _add_line(
 
 
 @kernel
-def probe(layout: Layout, couplings: Couplings, field: Field, probes: Probes, row: Pointer) -> None:
-    """Fill a row of zeros."""
+def probe(
+    layout: Layout, couplings: Couplings, wells: Wells, field: Field, probes: Probes, row: Pointer
+) -> None:
+    """Fill a row of zeros, for one component."""
     if probes.has_action:
-        row[0] = _action(layout, couplings, field)
+        row[0] = _action(layout, couplings, wells, field)
     if probes.has_linear:
         row[1], row[2] = _linear_sums(layout, couplings, field)
     stride = probes.stride

@@ -17,6 +17,7 @@ SELF = -1
 
 class Halo(NamedTuple):
     span: int
+    components: int
     faces: int  # face 2·axis looks backward, and the next one forward
     # For each axis with ghosts, a colour is an array [outer, depth + 2, inner]:
     outer: Pointer
@@ -30,7 +31,7 @@ class Halo(NamedTuple):
     incoming: Pointer
 
 
-def plan_halo(block: Block) -> Halo:
+def plan_halo(block: Block, components: int = 1) -> Halo:
     axes = range(block.tiled_axis + 1)
     outer = np.array([math.prod(block.stored[:axis]) for axis in axes])
     inner = np.array([math.prod(block.stored[axis + 1 :]) for axis in axes])
@@ -40,12 +41,11 @@ def plan_halo(block: Block) -> Halo:
         for way, at_seam in ((-1, part.start == 0), (1, part.stop == block.shape[axis])):
             peers.append(neighbour(block.grid, block.rank, axis, way) if split else SELF)
             signs.append(SEAM[block.boundary[axis]] if at_seam else 1)
-    room = 2 * int(max((outer * inner)[block.split_axes], default=0)) + 8
+    room = 2 * components * int(max((outer * inner)[block.split_axes], default=0)) + 8
     outgoing, incoming = np.zeros((2, len(peers) * room))
     depth, sign = np.array(block.pairs), np.array(signs, np.int8)
-    return Halo(
-        block.span, len(peers), outer, depth, inner, np.array(peers), sign, room, outgoing, incoming
-    )
+    faces = len(peers), outer, depth, inner, np.array(peers), sign
+    return Halo(block.span, components, *faces, room, outgoing, incoming)
 
 
 @inline
@@ -66,7 +66,8 @@ def _copy(
 
 @inline
 def _layer(halo: Halo, values: Pointer, colour: int, face: int, inward: int) -> Pointer:
-    """A face's ghosts (inward = 0), or the sites next to them (1)."""
+    """A face's ghosts (inward = 0), or the sites next to them (1). Colours count on through the
+    components."""
     axis = face >> 1
     layer = halo.depth[axis] + 1 - inward if face & 1 else inward
     return shifted(values, colour * halo.span + layer * halo.inner[axis])
@@ -74,7 +75,11 @@ def _layer(halo: Halo, values: Pointer, colour: int, face: int, inward: int) -> 
 
 @kernel
 def start_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
-    """Collective: send the sites that border other ranks, of `colours` colours from `colour` on."""
+    """Collective: send the sites that border other ranks, of `colours` colours from `colour` on.
+
+    All components travel in one message.
+    """
+    planes, stride = colours * halo.components, 3 - colours
     for face in range(halo.faces):
         if halo.peer[face] == SELF:
             continue
@@ -82,26 +87,27 @@ def start_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours
         size, step = outer * inner, (halo.depth[face >> 1] + 2) * inner
         incoming = shifted(retyped(halo.incoming, values), face * halo.room)
         outgoing = shifted(retyped(halo.outgoing, values), face * halo.room)
-        receive(link, incoming, colours * size, halo.peer[face], face ^ 1)
-        for i in range(colours):
-            sites = _layer(halo, values, colour + i, face, 1)
+        receive(link, incoming, planes * size, halo.peer[face], face ^ 1)
+        for i in range(planes):
+            sites = _layer(halo, values, colour + i * stride, face, 1)
             _copy(shifted(outgoing, i * size), inner, sites, step, outer, inner, 1)
-        send(link, outgoing, colours * size, halo.peer[face], face)
+        send(link, outgoing, planes * size, halo.peer[face], face)
 
 
 @kernel
 def finish_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
     """Collective: fill the ghosts, from other ranks or from this rank's opposite side."""
     wait(link)
+    planes, stride = colours * halo.components, 3 - colours
     for face in range(halo.faces):
         outer, inner = halo.outer[face >> 1], halo.inner[face >> 1]
         step = (halo.depth[face >> 1] + 2) * inner
-        for i in range(colours):
-            source, source_step = _layer(halo, values, colour + i, face ^ 1, 1), step
+        for i in range(planes):
+            source, source_step = _layer(halo, values, colour + i * stride, face ^ 1, 1), step
             if halo.peer[face] != SELF:
                 at = face * halo.room + i * outer * inner
                 source, source_step = shifted(retyped(halo.incoming, values), at), inner
-            ghosts = _layer(halo, values, colour + i, face, 0)
+            ghosts = _layer(halo, values, colour + i * stride, face, 0)
             _copy(ghosts, step, source, source_step, outer, inner, halo.sign[face])
 
 

@@ -18,7 +18,9 @@ from gmm_mpi.fss.statistics import correlations
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.measurements import layers
 from gmm_mpi.model.action import AXIS_NAMES
+from gmm_mpi.sampling.walls import column_widths
 from gmm_mpi.spec import Point
+from gmm_mpi.store.features import main, periodic_axes
 from gmm_mpi.store.parts import Arrays
 
 
@@ -47,8 +49,13 @@ def _chosen(result: Findings, points: list[PointAverages]) -> list[PointAverages
 
 
 def _arrays(p: PointAverages) -> Arrays:
-    """A connected correlator stands for the plain one."""
+    """A connected correlator stands for the plain one, and the component along h for all."""
     arrays = correlations.measured(p.means) | correlations.derived(p.point, p.means)
+    arrays |= {
+        n: main(p.point, x, 1)
+        for n, x in arrays.items()
+        if n in column_widths(p.point) and x.ndim == 3
+    }
     return {
         name: x
         for name, x in arrays.items()
@@ -202,3 +209,20 @@ def structure_factor(result: Findings) -> Figure | None:
         ax.set(xlabel=f"$k_{AXIS_NAMES[axis]}$", ylabel="$S(k)$")
 
     return _figure(result, r"structure_factor_(\d)", panel)
+
+
+@styled
+def modes(result: Findings) -> Figure | None:
+    """1/S(k) against k̂² = 4 sin²(k/2), for one component across M and for |φ|². A massless mode
+    runs into the origin, and a massive one meets the axis above it."""
+
+    def panel(ax: Axes, name: re.Match, curves: list[Array]) -> None:
+        def squares(x: Array) -> np.ndarray:
+            return 4 * np.sin(correlations.momenta(x.point, int(name[2])) / 2) ** 2
+
+        _lines(ax, [x._replace(values=1 / x.values) for x in curves], squares)
+        ax.set(xlabel=f"$\\hat k_{AXIS_NAMES[int(name[2])]}^2$", ylabel=f"{name[1]} $1/S(k)$")
+        ax.set(xlim=(0, None), ylim=(0, None))
+
+    axes = periodic_axes(result.points[0].point) if result.points else []
+    return _figure(result, rf"(transverse|radial)_structure_factor_({[*axes, 0][0]})", panel)

@@ -15,7 +15,9 @@ from gmm_mpi.fss.figures.canvas import MOST_PANELS, styled
 from gmm_mpi.fss.parameters import COUPLING
 from gmm_mpi.fss.results import Findings, ModelResult
 from gmm_mpi.fss.scaling.crossings import places
+from gmm_mpi.fss.scaling.order import JUMP, STIFFNESS
 from gmm_mpi.fss.statistics import quantities
+from gmm_mpi.measurements import twist_axis
 from gmm_mpi.spec import Point
 from gmm_mpi.store.features import EXTRA, Columns
 
@@ -39,7 +41,7 @@ def _response(part: int) -> Callable[[Point, Columns], np.ndarray]:
 
 OBSERVABLES = {
     "binder": Observable("$U_z$", _ratio("binder")),
-    "binder_phi": Observable("$U_φ$", lambda _, x: quantities.binder(x["m2"], x["m4"])),
+    "binder_phi": Observable("$U_φ$", lambda point, x: quantities.binder(point, x["m2"], x["m4"])),
     "xi_over_L": Observable("$ξ_z/L$", _ratio("xi_over_L"), "mz_k2"),
     "xi": Observable("connected $ξ$", quantities.connected_length, "m_k2"),
     "chi": Observable("$χ$", quantities.susceptibility),
@@ -49,6 +51,7 @@ OBSERVABLES = {
     "disconnected": Observable("disconnected $χ$", _response(1)),
     "energy": Observable("$⟨S⟩/N$", quantities.energy, "virial"),
     "specific_heat": Observable("$C$", quantities.specific_heat, "virial"),
+    "stiffness": Observable("stiffness", lambda _, x: x[STIFFNESS], STIFFNESS),
 }
 PAPERS_FITS = {"binder_phi": "slope", "chi": "peak", "abs_m": "magnetization"}
 
@@ -228,6 +231,16 @@ def magnetization(result: Findings) -> Figure | None:
 def energy(result: Findings) -> Figure | None:
     """The energy ⟨S⟩/N and the specific heat C = Var(S)/N, of the joint action."""
     return _against(result, "energy", "specific_heat")
+
+
+@styled
+def stiffness(result: Findings) -> Figure | None:
+    """The helicity modulus. On the infinite lattice it jumps from 0 to 2/π (dashed) at the
+    Kosterlitz-Thouless transition. Finite ones pass 2/π at a lower v, which rises slowly with L."""
+    is_measured = any(twist_axis(p.point) is not None for p in result.points)
+    if figure := _against(result, "stiffness") if is_measured else None:
+        figure.axes[0].axhline(JUMP, color="k", lw=0.7, ls="--")
+    return figure
 
 
 @styled

@@ -48,14 +48,15 @@ def autocorrelation(result: ModelResult) -> Figure | None:
 @styled
 def quench(result: Findings) -> Figure | None:
     """Averages over the chains, against the steps since their start. ξ is connected after a cold
-    start or with h. The last panel is the share of links whose signs differ."""
+    start or with h. For two wells the last panel is the share of links whose signs differ."""
     quenched = [p for p in result.points if p.quench]
     if not quenched:
         return None
     shown = canvas.spread_out(quenched, MOST_CURVES)
     labels, common = canvas.point_labels(result, [p.point for p in shown])
     names = {"abs_m": "$|M|$"} if result.model.is_symmetric else {"m": "$M$"}
-    names |= {"m2": "$M^2$", "xi": "$ξ$", "z_links": "broken links"}
+    names |= {"m2": "$M^2$", "xi": "$ξ$"}
+    names |= {"z_links": "broken links"} if result.model.potential.has_signs else {}
     histories = [(p.point, p.quench) for p in shown if p.quench]
     known = {n for _, own in histories for n, y in own.means.items() if np.isfinite(y[0]).any()}
     names = {name: label for name, label in names.items() if name in known}
@@ -78,7 +79,7 @@ def quench(result: Findings) -> Figure | None:
 @styled
 def snapshots(result: Findings) -> Figure | None:
     """φ in stored snapshots, red where it is positive: the first plane of the lattice, and at most
-    512 sites of each axis."""
+    512 sites of each axis. With several components the hue is the angle of the first two."""
     having = [p for p in result.points if p.source and p.source[0].snapshot_count]
     if not having:
         return None
@@ -94,8 +95,11 @@ def snapshots(result: Findings) -> Figure | None:
             pictures.append((point, chain.snapshot(number - 1, box)))
     figure, axes = canvas.panels(len(pictures), 3, canvas.PICTURE)
     for ax, (point, (step, phi, _)) in zip(axes, pictures, strict=True):
-        plane, limit = phi.reshape(len(phi), -1).T, float(abs(phi).max())
-        ax.imshow(plane, "RdBu_r", interpolation="none", vmin=-limit, vmax=limit, origin="lower")
+        plane, limit, colours = phi, float(abs(phi).max()), "RdBu_r"
+        if point.model.potential.shape:
+            plane, limit, colours = np.arctan2(phi[..., 1], phi[..., 0]), np.pi, "twilight"
+        plane = plane.reshape(len(phi), -1).T
+        ax.imshow(plane, colours, interpolation="none", vmin=-limit, vmax=limit, origin="lower")
         ax.set_aspect("auto" if point.model.dim == 1 else "equal")
         where = f"{result.axis.label} = {result.axis.of(point):g}"
         ax.set_title(f"$L$ = {canvas.size_text(point.shape)}, {where}\nstep {step:,}", fontsize=9)

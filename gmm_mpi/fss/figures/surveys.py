@@ -17,23 +17,30 @@ from gmm_mpi.fss.scaling import coupling, universality
 @styled
 def distribution(result: ModelResult) -> Figure | None:
     """The distribution of M in units of its root mean square. At v_c all sizes fall on one
-    universal curve. Without h it is symmetric, and is measured for |M|."""
+    universal curve. Without h it is symmetric, and is measured for |M|, as it always is with
+    several components."""
     if not result.distributions:
         return None
     figure, (ax,) = canvas.panels()
+    is_vector = bool(result.model.potential.shape)
+    is_mirrored = result.model.is_symmetric and not is_vector
     couplings = {found.v for found in result.distributions}
     for i, (shape, v, edges, density, error) in enumerate(result.distributions):
         x = (edges[1:] + edges[:-1]) / 2
-        if result.model.is_symmetric:
+        if is_mirrored:
             x, density, error = (
                 np.r_[-x[::-1], x],
                 *(np.r_[y[::-1], y] / 2 for y in (density, error)),
             )
-        if result.model.is_symmetric and edges[0] > 0:  # no line across the gap between the peaks
+        if is_mirrored and edges[0] > 0:  # no line across the gap between the peaks
             x, density, error = (np.insert(y, len(y) // 2, np.nan) for y in (x, density, error))
         label = canvas.size_text(shape) + f", $v$ = {v:.6g}" * (len(couplings) > 1)
         canvas.points(ax, x, density, error, i, label=label, ms=2, ls="-", lw=0.5)
-    ax.set(xlabel="$M/⟨M^2⟩^{1/2}$", ylabel="probability density", ylim=(0, None))
+    ax.set(
+        xlabel=("$|M|" if is_vector else "$M") + "/⟨M^2⟩^{1/2}$",
+        ylabel="probability density",
+        ylim=(0, None),
+    )
     if len(couplings) == 1:
         ax.set_title(f"$v$ = {'$v_c$ = ' * (v == result.critical.value)}{v:.6g}")
     canvas.legend(ax, "$L$")
@@ -101,7 +108,7 @@ def estimates(scan: Scan) -> Figure | None:
 
 @styled
 def phase_diagram(results: Sequence[ModelResult]) -> Figure | None:
-    """The critical line v_c(σ²). The model is ordered above it. The potential is bimodal above
+    """The critical line v_c(σ²). The model is ordered above it. Two wells are bimodal above
     the dotted line, which is not the transition."""
     lines = defaultdict(list)
     for result in results:
@@ -114,8 +121,9 @@ def phase_diagram(results: Sequence[ModelResult]) -> Figure | None:
     for i, (label, rows) in enumerate(lines.items()):
         sigma2, values, errors = np.transpose(sorted(rows))
         canvas.points(ax, sigma2, values, errors, i, label=label, ls="-")
-    grid = np.linspace(0, ax.get_xlim()[1], 200)
-    ax.plot(grid, np.sqrt(grid), color="k", lw=0.7, ls=":", label="$v^2 = σ^2$")
+    if any(result.model.potential.has_signs for result in results):
+        grid = np.linspace(0, ax.get_xlim()[1], 200)
+        ax.plot(grid, np.sqrt(grid), color="k", lw=0.7, ls=":", label="$v^2 = σ^2$")
     ax.text(0.05, 0.9, "ordered", transform=ax.transAxes)
     ax.set(xlabel="$σ^2$", ylabel="$v_c$", ylim=(0, None))
     ax.legend(fontsize=8, frameon=False, loc="lower right")

@@ -91,7 +91,7 @@ def ladder(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
 
 def least_length(result: ModelResult) -> float:
     """Of a size that is added below the others. A defect might lie outside it."""
-    scale = universality.correction_scale(result.model.sigma2)
+    scale = universality.correction_scale(result.model.widest_sigma2)
     return math.inf if result.model.defects else max(result.min_L, int(SMALLEST * scale))
 
 

@@ -17,6 +17,7 @@ from gmm_mpi.fss.report import tables
 from gmm_mpi.fss.results import Findings, ModelResult, Scan
 from gmm_mpi.fss.statistics import diagnostics
 from gmm_mpi.fss.statistics.export import Row
+from gmm_mpi.model.classes import expected_class
 
 AGREEMENT = 3  # total errors
 
@@ -48,7 +49,6 @@ def render(
     return template.render(
         sections=[_section(*section, rows) for section in sections],
         overview=overview,
-        headings=tables.HEADINGS,
         with_error=with_error,
         shape_text=shape_text,
         false_alarm=diagnostics.FALSE_ALARM,
@@ -67,6 +67,7 @@ def _section(
         "name": name,
         "title": result.title,
         "critical": "" if critical.reason else summary,
+        "headings": tables.headings(result),
         "lines": tables.lines(result),
         "is_scan": isinstance(result, Scan),
         "members": tables.comparison(result),
@@ -89,7 +90,7 @@ def _comparison(result: Findings) -> str:
         for name, (_, pull) in pulls.items()
         if abs(pull) > AGREEMENT
     ]
-    known = f"the {result.model.dim}D Ising class"
+    known = f"the {result.model.dim}D {expected_class(result.model).name} class"
     if not far:
         return f"Every estimate lies within {AGREEMENT} total errors of {known}."
     if result.model.is_random or not result.model.is_homogeneous:

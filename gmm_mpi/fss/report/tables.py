@@ -10,6 +10,7 @@ from gmm_mpi.fss.parameters import VARIANCE
 from gmm_mpi.fss.results import Findings, Joint, Scan
 from gmm_mpi.fss.scaling import universality
 from gmm_mpi.fss.statistics.export import as_csv
+from gmm_mpi.model.classes import expected_class
 
 WIDTH = 100
 
@@ -19,16 +20,18 @@ class Line(NamedTuple):
     estimate: str
     statistical: str
     systematic: str
-    ising: str
+    known: str
     pull: str
     fit: str
 
 
-HEADINGS = Line("", "estimate", "stat.", "syst.", "Ising", "off by", "best fit")
+def headings(result: Findings) -> Line:
+    known = (expected_class(result.model).name, "off by") if pulls(result) else ("", "")
+    return Line("", "estimate", "stat.", "syst.", *known, "best fit")
 
 
 def pulls(result: Findings) -> dict[str, tuple[float, float]]:
-    """The Ising class's value of each estimate, and by how many total errors we differ."""
+    """The expected class's value of each estimate, and by how many total errors we differ."""
     known = universality.reference_values(result.model, result.shape)
     return {
         name: (known[name], (estimate.value - known[name]) / estimate.error)
@@ -98,7 +101,7 @@ def terminal(result: Findings) -> str:
         text[0] += f"; L = {lengths}; {samples:,} measurements"
         text[0] += "" if isinstance(result, Scan) else f"; {result.method} method"
     if rows := lines(result):
-        text += _aligned([HEADINGS, *rows])
+        text += _aligned([headings(result), *rows])
     text += _aligned(comparison(result))
     for remark in withheld(result) + result.notes:
         text += textwrap.wrap(remark, WIDTH, initial_indent="  ", subsequent_indent="    ")
@@ -117,7 +120,9 @@ def spreadsheet(results: Sequence[Findings]) -> str:
 
 def latex(results: Sequence[Findings]) -> str:
     """A `tabular` that needs no package. Models are described in our words, never in users'."""
-    rows = [r"\begin{tabular}{lll}", r"\hline", r"Quantity & Estimate & Ising class \\"]
+    names = {expected_class(result.model).name for result in results if pulls(result)}
+    known = f"{names.pop()} class" if len(names) == 1 else "Known"
+    rows = [r"\begin{tabular}{lll}", r"\hline", rf"Quantity & Estimate & {known} \\"]
     for result in filter(lambda result: result.estimates, results):
         title = result.title.replace("σ²", r"$\sigma^2$").replace("×", r"$\times$")
         rows += [r"\hline", rf"\multicolumn{{3}}{{l}}{{{title}}} \\"]

@@ -17,7 +17,7 @@ def specific_heats(result: ModelResult) -> None:
     """At v_c. In clean 2D they are fitted as A ln L + B + corrections, which begin with 1/L."""
     v_c, model = result.estimates["v_c"], result.model
     sizes = [x for x in result.sizes if x.covers(v_c.value) and "virial" in x.names]
-    if v_c.resamples is None or len(sizes) < 2:
+    if v_c.resamples is None or len(sizes) < 2 or result.why_no_exponents:
         return
 
     def heats(offset: float | np.ndarray) -> np.ndarray:
@@ -26,10 +26,13 @@ def specific_heats(result: ModelResult) -> None:
 
     lengths, values = np.array([x.length for x in sizes]), heats(v_c.resamples - v_c.value)
     result.heats = dict(zip(lengths.tolist(), values[..., 0].T, strict=True))
-    if model.dim != 2 or model.is_random or len(sizes) < 3:
+    if model.dim != 2 or model.is_random or not universality.is_ising(model) or len(sizes) < 3:
         return
     design, omegas = fits.power_law_design(lengths, 1, 1), (1.0, universality.LATTICE_OMEGA)
-    scale, covariance = universality.correction_scale(model.sigma2), fits.covariance_of(heats(0.0))
+    scale, covariance = (
+        universality.correction_scale(model.widest_sigma2),
+        fits.covariance_of(heats(0.0)),
+    )
     law, moved = (
         fits.average_fits(fits.FitData(lengths, ("",), y, design, covariance), omegas, scale)
         for y in (values, heats(v_c.systematic))
@@ -64,7 +67,8 @@ def _between_values(point: Point, v: float, edges: np.ndarray) -> np.ndarray:
     """In the clean model M is vΣz/N plus a Gaussian. If that is narrower than the steps of Σz,
     each edge moves to where a bin's width counts the steps that fall into it."""
     step, width = 2 * v / point.sites, np.sqrt(point.model.sigma2 / point.sites)
-    if width > step / 2 or point.model.terms or "antiperiodic" in point.model.boundary:
+    is_plain = point.model.potential.has_signs and not point.model.terms
+    if width > step / 2 or not is_plain or "antiperiodic" in point.model.boundary:
         return edges
     nearest, around = np.round(edges / step), np.arange(-3, 4)[:, None]
     below = ndtr((edges - step * (nearest + around)) / width).sum(axis=0)

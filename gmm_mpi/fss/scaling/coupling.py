@@ -27,7 +27,11 @@ def couplings(result: ModelResult) -> list[Coupling]:
         return []
     for size in result.sizes:
         # In order, U is far from 0 and ξ exceeds L.
-        for p in (p for p in size.points if p.means["grid_binder"][0].mean() < 0.2):
+        for p in (
+            p
+            for p in size.points
+            if p.means["grid_binder"][0].mean() < 0.3 * model.potential.ordered_binder
+        ):
             x = quantities.of_point(p.point, p.means)
             if (
                 SHORTEST <= x["xi"][0] <= size.length / LEAST_LENGTHS
@@ -46,7 +50,9 @@ def _is_clear(g_r: np.ndarray) -> bool:
 
 def estimate(result: ModelResult, omega: float | None) -> None:
     """g_R = g_R* + corrections in ξ."""
-    found = couplings(result) if result.model.dim in (2, 3) else []
+    model = result.model
+    has_limit = model.dim in (2, 3) and (not model.potential.has_numbers or "v_c" in result.laws)
+    found = couplings(result) if has_limit and not result.why_no_exponents else []
     lengths = np.array([x.xi[0] for x in found])
     if len(found) < 3 or lengths[-1] < 2 * lengths[0]:
         return
@@ -56,7 +62,7 @@ def estimate(result: ModelResult, omega: float | None) -> None:
     measured = fits.FitData(lengths, ("",), values, design, covariance, units=units, length="ξ")
     omegas = universality.correction_exponents(result.model, omega)
     law = fits.average_fits(
-        measured, omegas, universality.correction_scale(result.model.sigma2) / 4
+        measured, omegas, universality.correction_scale(result.model.widest_sigma2) / 4
     )
     limit = Estimate(*law.parameter(0))
     if not law.failure and limit.error < VAGUEST * limit.value:

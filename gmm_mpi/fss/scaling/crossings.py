@@ -7,11 +7,17 @@ import numpy as np
 
 from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.statistics.reweighting import Interval, root
+from gmm_mpi.model.action import Model
 
 SIGNIFICANCE = 3.0  # by which the curves must differ, on both sides
 # Outside these ranges a ratio is deep in a phase, where only noise or rounding tells sizes apart.
-UNSATURATED = {"binder": (0.05, 0.666), "xi_over_L": (0.05, 30.0)}
+UNSATURATED = {"binder": (0.05, 0.666), "xi_over_L": (0.05, 30.0)}  # for one component
 FIND_IT = 'or let `v = "critical"` find it in a new directory'
+
+
+def ratio_unit(ratio: str, model: Model) -> float:
+    """The range of a ratio, over that which it has for one component."""
+    return 1.5 * model.potential.ordered_binder if ratio == "binder" else 1.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class Curve:
     length: int
     intervals: list[Interval]
     at: Callable[[np.ndarray], np.ndarray]  # with the grid as the last axis
+    unit: float = 1.0  # see `ratio_unit`
 
     def nearest(self, target: float, near: float) -> float:
         """Where it comes closest to a value, within the interval around `near`."""
@@ -66,7 +73,7 @@ def _cross(ratio: str, small: Curve, large: Curve, sign: int) -> Crossing:
     pieces = [np.linspace(*ends, max(7, 40 // len(overlaps))) for ends in overlaps]
 
     def gap(v: np.ndarray) -> np.ndarray:
-        ends = UNSATURATED[ratio]
+        ends = large.unit * np.array(UNSATURATED[ratio])
         return sign * (large.at(v).clip(*ends) - small.at(v).clip(*ends))
 
     grid = np.concatenate(pieces)
@@ -86,7 +93,7 @@ def _cross(ratio: str, small: Curve, large: Curve, sign: int) -> Crossing:
 
 
 def why_none(pairs: Sequence[Crossing], binders: Sequence[tuple[float, float]]) -> str:
-    """What to run when no pair crosses. `binders` holds (v, U) for the largest size."""
+    """What to run when no pair crosses. `binders` holds (v, U/unit) for the largest size."""
     below, above = max(p.below for p in pairs), min(p.above for p in pairs)
     couplings, values = zip(*binders, strict=True)
     if np.isfinite(above - below):

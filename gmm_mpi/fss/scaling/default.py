@@ -10,15 +10,23 @@ from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.notation import exponents_text
 from gmm_mpi.fss.results import MEASURED, Estimate, ModelResult
 from gmm_mpi.fss.scaling import dynamics, fits, universality
-from gmm_mpi.fss.scaling.crossings import FIND_IT, Curve, crossings, highest, places, why_none
+from gmm_mpi.fss.scaling.crossings import (
+    FIND_IT,
+    Curve,
+    crossings,
+    highest,
+    places,
+    ratio_unit,
+    why_none,
+)
 from gmm_mpi.fss.scaling.fits import FitData, Law
 from gmm_mpi.fss.scaling.transition import Stars, Tangent, in_known_class, ratio_data, settled
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.measurements import layers
+from gmm_mpi.model.classes import expected_class
 from gmm_mpi.spec import Point
-from gmm_mpi.store.blocksums import span
 from gmm_mpi.store.parts import Arrays
 from gmm_mpi.study.settings import Settings
 
@@ -26,6 +34,10 @@ VAGUEST = 0.2  # the largest relative error of v_c that still says anything
 CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
 UNITS = {"beta_over_nu": 0.5}  # for the prior on corrections: |M| is like a root of χ
 RISING = ("gamma_over_nu", "gamma_bar_over_nu", "one_over_nu")  # the other laws fall with L
+LOGARITHMS = (
+    "four Potts states in 2D have logarithmic corrections, which these fits do not cover. "
+    "To see effective exponents, set `omega`"
+)
 
 
 def reweight(result: ModelResult, by_size: list[list[PointAverages]]) -> None:
@@ -34,7 +46,7 @@ def reweight(result: ModelResult, by_size: list[list[PointAverages]]) -> None:
     for size in result.sizes:
         found = []
         for low, high in size.intervals:
-            grid = np.linspace(low, high, 9 + int(10 * (high - low) / span(size.point)))
+            grid = np.linspace(low, high, 9 + int(10 * (high - low) / size.span))
             chi = quantities.susceptibility(size.point, size.curves(grid))
             if (peak := highest(grid, chi)) and _stands_out(peak[1], chi[:, 0], chi[:, -1]):
                 found.append(peak)
@@ -50,13 +62,14 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     """Needs at least two sizes."""
     sizes, model = result.sizes, result.model
     omegas = universality.correction_exponents(model, settings.omega)
-    scale = universality.correction_scale(model.sigma2)
+    scale = universality.correction_scale(model.widest_sigma2)
     average = partial(fits.average_fits, omegas=omegas, scale=scale)
     ratios = tuple(quantities.ratios(sizes[0].point, sizes[0].moments(sizes[0].point.v)))
     for name in ratios:
         result.crossings += crossings(name, [_curve(size, name) for size in sizes])
     if not (found := places(result.crossings)):
-        largest = [(p.point.v, p.means["grid_binder"][0].mean()) for p in sizes[-1].points]
+        unit = ratio_unit("binder", model)
+        largest = [(p.point.v, p.means["grid_binder"][0].mean() / unit) for p in sizes[-1].points]
         return result.withhold(why_none(result.crossings, largest))
 
     known = _known_ratios(result) if settings.known_class else {}
@@ -83,6 +96,9 @@ def estimate(result: ModelResult, settings: Settings) -> None:
             f"these sizes are too small to fix v_c: add L = {2 * length} and {4 * length}"
         )
     result.estimates["v_c"] = result.with_rounding(*law.parameter(0))
+    if expected_class(model).order == "logarithmic" and not settings.omega:
+        result.why_no_exponents = LOGARITHMS
+        return result.withhold(LOGARITHMS)
     stars = {name: Estimate(*law.parameter(1 + i)) for i, name in enumerate(ratios)}
     fixed = {name: known.get(name, star.value) for name, star in stars.items()}
     stars |= {
@@ -104,7 +120,8 @@ def _known_ratios(result: ModelResult) -> dict[str, float]:
     result.notes.append(
         "v_c takes U*, ξ/L* and ω to be exactly the Ising class's, as known_class asks."
         if known
-        else "known_class is not applied: it needs periodic cubes without disorder or defects."
+        else "known_class is not applied: it needs the Ising class, on periodic cubes without "
+        "disorder or defects."
     )
     return known
 
@@ -120,7 +137,8 @@ def _exponent(name: str, law: Law) -> Estimate:
 
 
 def _curve(size: Size, name: str) -> Curve:
-    return Curve(size.length, size.intervals, lambda v: size.ratio(name)(size.curves(v)))
+    unit = ratio_unit(name, size.point.model)
+    return Curve(size.length, size.intervals, lambda v: size.ratio(name)(size.curves(v)), unit)
 
 
 def _ratios_at(ratios: tuple[str, ...], sizes: list[Size], v: float, stars: Stars) -> FitData:
@@ -216,6 +234,8 @@ def _explain(result: ModelResult, used: list[Size], omegas: tuple[float, ...]) -
             f"The samples of L = {', '.join(missed)} do not reach v_c and are left out: "
             f"run v = {result.estimates['v_c'].value:.6g} there."
         )
+    if not expected_class(result.model).name:
+        result.notes.append("The class of these wells is not known here, so ω is a guess.")
     if len(used) == 2:
         result.notes.append(
             "Two sizes cannot measure corrections to scaling, so a generous bound stands in for "

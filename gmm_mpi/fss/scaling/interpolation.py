@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from gmm_mpi.fss.results import Estimate, Scan
 from gmm_mpi.fss.scaling import fits, universality
-from gmm_mpi.fss.scaling.crossings import Crossing, Curve, crossings, places
+from gmm_mpi.fss.scaling.crossings import Crossing, Curve, crossings, places, ratio_unit
 from gmm_mpi.fss.scaling.fits import FitData
 from gmm_mpi.fss.scaling.polynomials import Data, Polynomial
 from gmm_mpi.fss.scaling.selection import why_too_few
@@ -31,12 +31,14 @@ class Interpolated:
         x = np.array([scan.axis.of(p.point) for p in points])
         rows = [quantities.ratios(p.point, p.moments) for p in points]
         values = {name: np.transpose([row[name] for row in rows]) for name in rows[0]}
+        self.units = units = {name: ratio_unit(name, scan.model) for name in values}
         self.data = {
             name: Data(name, self.length, x, np.nan_to_num(y)) for name, y in values.items()
         }
         with np.errstate(all="ignore"):
-            straight = {name: STRAIGHTEN[name](y) for name, y in values.items()}
-        near = values["binder"][0].clip(*CRITICAL_REGION) == values["binder"][0]
+            straight = {name: STRAIGHTEN[name](y / units[name]) for name, y in values.items()}
+        binder = values["binder"][0] / units["binder"]
+        near = binder.clip(*CRITICAL_REGION) == binder
         near &= np.isfinite(list(straight.values())).all(axis=(0, 1))
         self._near = {n: Data(n, self.length, x[near], y[:, near]) for n, y in straight.items()}
         self._places = np.unique(x[near])
@@ -57,7 +59,8 @@ class Interpolated:
         """About x, of the usual degree or else so much `lower`."""
         found = self._polynomial(name, x, min(DEGREE, len(self._places) - 1) - lower)
         ends = min(found.low, x), max(found.high, x)
-        return Curve(self.length, [ends], lambda x: RESTORE[name](found.on(x)))
+        unit = self.units[name]
+        return Curve(self.length, [ends], lambda x: unit * RESTORE[name](found.on(x)), unit)
 
 
 def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings) -> None:
@@ -67,12 +70,16 @@ def estimate(scan: Scan, by_size: list[list[PointAverages]], settings: Settings)
     sizes, letter = [Interpolated(scan, points) for points in by_size], scan.axis.text
     sign = 1 if sum(np.diff(size.data["binder"].values[0]).sum() for size in sizes) > 0 else -1
     for name in sizes[0].data:
-        scan.crossings += crossings(name, [size.data[name].joined() for size in sizes], sign)
+        scan.crossings += crossings(
+            name, [size.data[name].joined(size.units[name]) for size in sizes], sign
+        )
     if not (found := places(scan.crossings)):
         return scan.withhold(_why_none(scan.crossings, letter))
 
     model, start = scan.model, found[-1]
-    scale = universality.correction_scale(start if scan.axis.field == "sigma2" else model.sigma2)
+    scale = universality.correction_scale(
+        start if scan.axis.field == "sigma2" else model.widest_sigma2
+    )
     omegas = universality.correction_exponents(model, settings.omega)
     law, x = settled(sizes, start, lambda *trial: fits.average_fits(_at(*trial), omegas, scale))
     if law is None:

@@ -75,7 +75,7 @@ def estimate(scan: Scan, points: list[PointAverages], v_c: Estimate, settings: S
         scan.notes.append(f"{small} point(s) are left out of δ, since L is too small for their h.")
     lengths, fields, slopes, moments = map(np.array, zip(*rows, strict=True))
     omegas = universality.correction_exponents(model, settings.omega)
-    scale = universality.correction_scale(model.sigma2) / 2
+    scale = universality.correction_scale(model.widest_sigma2) / 2
     logs = np.log(moments.T)[..., None]
     if settings.v_c is not None:
         v_c = Estimate(np.full(len(logs), settings.v_c))

@@ -28,8 +28,8 @@ def joint_fits(results: list[ModelResult], settings: Settings) -> list[Joint]:
     """One for each dimension and aspect ratio with two models, or else one that says why not."""
     clean = [x for x in results if not x.model.terms and x.model.is_periodic]
     classes = defaultdict(list)
-    for x in filter(lambda x: x.sizes, clean):
-        classes[aspect_ratio(x.shape)].append(x)
+    for x in filter(lambda x: x.sizes and _is_critical(x), clean):
+        classes[aspect_ratio(x.shape), x.model.potential].append(x)
     found = []
     for members in filter(lambda members: len(members) > 1, classes.values()):
         found.append(Joint(members[-1].model, "joint", [], VARIANCE, members[-1].shape))
@@ -37,10 +37,11 @@ def joint_fits(results: list[ModelResult], settings: Settings) -> list[Joint]:
     if not found:
         found.append(Joint(results[0].model, "joint", [], VARIANCE))
         flaws = [x.critical.reason for x in clean if not x.sizes]
+        flaws += [x.estimates["nu"].reason for x in clean if not _is_critical(x)]
         advice = f"One has none: {flaws[0]}" if flaws else "Run several values of sigma2"
         found[0].withhold(
-            "it takes two clean periodic models with sound data, of one dimension and aspect "
-            f"ratio. {advice}"
+            "it takes two clean periodic models with sound data, of one potential, dimension and "
+            f"aspect ratio. {advice}"
         )
     elif missed := [x.title for x in results if not any(x in own.members for own in found)]:
         found[-1].notes.append(
@@ -48,6 +49,11 @@ def joint_fits(results: list[ModelResult], settings: Settings) -> list[Joint]:
             f"together. These are left out: {'; '.join(missed)}."
         )
     return found
+
+
+def _is_critical(result: ModelResult) -> bool:
+    """Two wells are. Others must have shown exponents by themselves."""
+    return result.model.potential.has_signs or not result.estimates["nu"].reason
 
 
 def _estimate(joint: Joint, members: list[ModelResult], settings: Settings) -> None:
@@ -142,4 +148,6 @@ def _report(joint: Joint, law: Law, origins: list[float]) -> None:
         slow = f"The slow correction has ω = {joint.slow.exponent:.2f}"
         joint.notes.append(f"{slow}; the ω of a single fit are those of its fast ones.")
     if joint.model.dim == 4:
-        joint.notes.append(f"ω = {universality.OMEGAS[4]} only stands in for logarithms.")
+        joint.notes.append(
+            f"ω = {universality.leading_omega(joint.model)} only stands in for logarithms."
+        )

@@ -6,11 +6,12 @@ from itertools import groupby
 from gmm_mpi.fss.jackknife import RESAMPLES
 from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.results import ALWAYS, Estimate, ModelResult
-from gmm_mpi.fss.scaling import at_transition, coupling, default, paper
+from gmm_mpi.fss.scaling import at_transition, coupling, default, order, paper
 from gmm_mpi.fss.scaling.selection import by_size, why_too_few
 from gmm_mpi.fss.statistics.averages import PointAverages, average
 from gmm_mpi.fss.statistics.loading import group_by_point
 from gmm_mpi.model.action import Model
+from gmm_mpi.model.classes import why_no_exponents
 from gmm_mpi.store import StoredChain
 from gmm_mpi.study.settings import Settings
 
@@ -40,13 +41,12 @@ def analyze_points(
     sizes = by_size(result, settings)
     if method == "default":
         default.reweight(result, sizes)
-    if reason := model.why_no_transition or why_too_few(result, sizes, settings):
-        result.withhold(reason)
-    elif method == "paper":
-        paper.estimate(result, sizes, settings)
-    else:
-        default.estimate(result, settings)
+    _estimate(result, sizes, settings)
     if method == "default":
+        if any(p.is_too_steep for p in points if p.means):
+            result.notes.append(
+                "Some block sums are too coarse in v to reweight: run without `block`."
+            )
         at_transition.specific_heats(result)
         at_transition.distributions(result)
         coupling.estimate(result, settings.omega)
@@ -59,3 +59,21 @@ def analyze_points(
             )
     result.estimates = {name: result.estimates[name] for name in (*ALWAYS, *result.estimates)}
     return result
+
+
+def _estimate(result: ModelResult, sizes: list[list[PointAverages]], settings: Settings) -> None:
+    model, is_papers = result.model, result.method == "paper"
+    if reason := model.why_no_transition:
+        return result.withhold(reason)
+    if is_papers and (model.potential.has_numbers or why_no_exponents(model)):
+        return result.withhold(
+            "the paper's method cannot tell a transition's order: use the default"
+        )
+    if not order.judge(result):
+        return None
+    if reason := why_too_few(result, sizes, settings):
+        return result.withhold(reason)
+    if is_papers:
+        return paper.estimate(result, sizes, settings)
+    default.estimate(result, settings)
+    return order.confirm(result)

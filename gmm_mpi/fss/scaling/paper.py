@@ -12,7 +12,7 @@ import numpy as np
 from gmm_mpi.fss.jackknife import RESAMPLES
 from gmm_mpi.fss.results import Estimate, ModelResult, derive
 from gmm_mpi.fss.scaling import fits
-from gmm_mpi.fss.scaling.crossings import Curve, crossings, highest, why_none
+from gmm_mpi.fss.scaling.crossings import Curve, crossings, highest, ratio_unit, why_none
 from gmm_mpi.fss.scaling.polynomials import Data, Polynomial, over_blocks
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
@@ -50,10 +50,11 @@ def estimate(result: ModelResult, by_size: list[list[PointAverages]], settings: 
     heights = {length: height for length, (_, height) in result.peaks.items()}
     _power_law(result, "gamma_over_nu", heights, 1, settings)
 
-    result.crossings = crossings("binder", [data.joined() for data in binder])
+    unit = ratio_unit("binder", result.model)
+    result.crossings = crossings("binder", [data.joined(unit) for data in binder])
     rough = [crossing.v[0] for crossing in result.crossings if crossing.v is not None]
     if not rough:
-        largest = list(zip(binder[-1].v, binder[-1].values[0], strict=True))
+        largest = list(zip(binder[-1].v, binder[-1].values[0] / unit, strict=True))
         return _finish(result, why_none(result.crossings, largest))
 
     def polynomials(key: str, series: list[Data], paper: Window) -> dict[int, Polynomial]:

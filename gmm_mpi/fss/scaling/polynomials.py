@@ -54,14 +54,14 @@ class Data:
         couplings = np.unique(self.v)
         return np.isin(self.v, couplings[np.argsort(abs(couplings - v))[:count]])
 
-    def joined(self) -> Curve:
+    def joined(self, unit: float = 1.0) -> Curve:
         """Straight lines between the points."""
 
         def at(grid: np.ndarray) -> np.ndarray:
-            shares = [np.interp(grid, self.v, unit) for unit in np.eye(len(self.v))]
+            shares = [np.interp(grid, self.v, row) for row in np.eye(len(self.v))]
             return over_blocks(self.values) @ shares
 
-        return Curve(self.length, [(self.v[0], self.v[-1])], at)
+        return Curve(self.length, [(self.v[0], self.v[-1])], at, unit)
 
     def fitted(self, mask: np.ndarray, degree: int) -> Polynomial:
         v, values = self.v[mask], self.values[:, mask]

@@ -9,6 +9,7 @@ from gmm_mpi.fss.parameters import Parameter, parameters_of
 from gmm_mpi.fss.results import ModelResult, Scan
 from gmm_mpi.fss.scaling import interpolation, isotherm
 from gmm_mpi.fss.scaling.selection import by_size
+from gmm_mpi.model.action import Model
 from gmm_mpi.study.settings import Settings
 
 
@@ -63,11 +64,20 @@ def _shared_couplings(parameter: Parameter, members: list[ModelResult]) -> list[
     return sorted(v for v, count in counts.items() if 2 * count > len(members))
 
 
+def _why_not_critical(model: Model, members: list[ModelResult]) -> str:
+    """A scan cannot tell a transition's order, so listed wells need a member that can."""
+    if model.potential.has_numbers and all(x.estimates["nu"].reason for x in members):
+        return 'the transition is not known to be continuous: add one model with `v = "critical"`'
+    return next(filter(None, (x.why_no_exponents for x in members)), "")
+
+
 def _analyze(scan: Scan, members: list[ModelResult], settings: Settings) -> None:
     scan.points.sort(key=lambda p: (p.point.sites, p.point.shape))
     sizes, axis = by_size(scan, settings), scan.axis
     hindrances = [p.point.model.why_no_transition for p in scan.points if axis.of(p.point)]
-    if axis.is_uniform_field:
+    if reason := _why_not_critical(scan.model, members):
+        scan.withhold(reason)
+    elif axis.is_uniform_field:
         clean = next((x for x in members if not axis.value_in(x.model)), members[0])
         isotherm.estimate(scan, [p for size in sizes for p in size], clean.critical, settings)
     elif axis.kind == "defect":

@@ -36,8 +36,8 @@ def fitted(measured: FitData, model: Model, omega: float | None) -> tuple[Law, S
     """ω is free if the data fix it, and is held at the user's `omega` if there is one. If they
     cannot tell this correction from the fast ones, each channel has an amplitude of its own."""
     scale, expected = (
-        universality.correction_scale(model.sigma2),
-        omega or universality.OMEGAS[model.dim],
+        universality.correction_scale(model.widest_sigma2),
+        omega or universality.leading_omega(model),
     )
     middle = round(np.exp(np.log(np.unique(measured.lengths)).mean()))
     first = measured.design.shape[2]

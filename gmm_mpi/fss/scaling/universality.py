@@ -1,23 +1,32 @@
-"""What is known beforehand: the Ising class's values, and its corrections to scaling."""
+"""What is known beforehand: the values of a model's class, and its corrections to scaling."""
 
 import math
 
 from gmm_mpi.model.action import Model, Term
+from gmm_mpi.model.classes import ISING, expected_class
 
-# 2D: exact, and Salas and Sokal. 3D: the conformal bootstrap; Ferrenberg, Xu and Landau;
-# Hasenbusch. 4D: mean field. No fit sees them, unless the setting known_class asks for it.
-EXPONENTS = {2: (7 / 4, 1 / 8, 1.0), 3: (1.963702, 0.518149, 1.587375), 4: (2.0, 1.0, 2.0)}
+# Of the Ising class. 2D: Salas and Sokal. 3D: Ferrenberg, Xu and Landau; Hasenbusch. No fit sees
+# them, unless the setting known_class asks for it.
 RATIOS = {
     2: {"binder_star": 0.610692, "xi_over_L_star": 0.9050488},
     3: {"binder_star": 0.46547, "xi_over_L_star": 0.6431},
 }
 RATIO_ERRORS = {2: {"binder": 2e-6, "xi_over_L": 1e-7}, 3: {"binder": 3e-5, "xi_over_L": 1e-4}}
-# The correction exponents that the fits fix, and then vary. In 4D, 0.5 stands in for logarithms.
-OMEGAS = {2: 1.75, 3: 0.83, 4: 0.5}
+# The correction exponents that the fits fix, and then vary, beside that of the class.
+UNKNOWN_OMEGAS = {2: 0.8, 3: 0.8, 4: 0.5}  # in its place
 LATTICE_OMEGA, SURFACE_OMEGA, DISORDER_OMEGA = 2.0, 1.0, 0.4
 PINNING_OMEGA = 0.55  # of a line in 3D
 COUPLINGS = {2: 14.697, 3: 23.6}  # g_R*
 LOCAL_DYNAMICS = {2: 2.17, 3: 2.02}  # z of the heat-bath
+
+
+def leading_omega(model: Model) -> float:
+    return expected_class(model).omega or UNKNOWN_OMEGAS[model.dim]
+
+
+def is_ising(model: Model) -> bool:
+    """Whether its ratios and amplitudes are that class's too, as well as its exponents."""
+    return model.potential.components == 1 and expected_class(model) == ISING.get(model.dim)
 
 
 def correction_scale(sigma2: float) -> float:
@@ -34,7 +43,7 @@ def pinning(model: Model) -> dict[str, Term]:
 
 def correction_exponents(model: Model, leading: float | None) -> tuple[float, ...]:
     """Ascending. `leading` is the user's, and replaces all but the lattice's own."""
-    omegas = {OMEGAS[model.dim]}
+    omegas = {leading_omega(model)}
     if model.is_random:
         omegas.add(DISORDER_OMEGA)
     if not model.is_homogeneous:
@@ -45,13 +54,16 @@ def correction_exponents(model: Model, leading: float | None) -> tuple[float, ..
 
 
 def reference_values(model: Model, shape: tuple[int, ...]) -> dict[str, float]:
-    """The clean Ising class's values. U* and ξ/L* hold for periodic squares and cubes alone."""
-    if model.dim not in EXPONENTS or model.has_random_field:  # which is another class
+    """Those of the clean model's class. U* and ξ/L* hold for periodic squares and cubes alone."""
+    known = expected_class(model)
+    if not known.one_over_nu or model.has_random_field:  # which is another class
         return {}
-    gamma, beta, y = EXPONENTS[model.dim]
+    gamma, beta, y = 2 - known.eta, (model.dim - 2 + known.eta) / 2, known.one_over_nu
     values = {"gamma_over_nu": gamma, "beta_over_nu": beta, "one_over_nu": y, "nu": 1 / y}
     values |= {"eta": 2 - gamma, "hyperscaling": model.dim, "one_over_nu_from_peak": y}
     values |= {"delta": (model.dim - beta) / beta, "one_over_delta": beta / (model.dim - beta)}
+    if not is_ising(model):
+        return values
     for name, term in pinning(model).items():  # a lone site only polarises its surroundings
         values[f"{name}_profile_exponent"] = beta if None in term.at else 2 * beta
     if model.dim == 3:

@@ -17,8 +17,9 @@ from gmm_mpi.measurements import regions
 from gmm_mpi.sampling.walls import correlator, correlator_names
 from gmm_mpi.spec import Point
 from gmm_mpi.store import StoredChain, blocksums
-from gmm_mpi.store.features import EXTRA
+from gmm_mpi.store.features import EXTRA, dot
 from gmm_mpi.store.parts import Arrays
+from gmm_mpi.store.upgrade import STEEPEST
 
 BLOCK_LENGTH = 30  # in units of τ; errors then come out about 2% low
 FEWEST_BLOCKS = 10
@@ -39,6 +40,7 @@ class PointAverages:
     blocks: int = 0
     by_chain: Arrays = field(default_factory=dict)  # likewise, leaving out one chain at a time
     source: list[StoredChain] = field(default_factory=list)  # the chains
+    zoom: float = 1.0  # by which its grid is narrower than a stored block's
 
     @cached_property
     def moments(self) -> Arrays:
@@ -56,14 +58,22 @@ class PointAverages:
     def spread(self, held: bool = False) -> float:
         """The variance of ΔS/δ: with φ shifted, or else held."""
         shifted = self.point.sites**2 * self.diagnostics.energy_variance
-        return shifted + self.point.sites / self.point.model.sigma2 if held else shifted
+        return shifted + blocksums.well_spread(self.point) if held else shifted
 
     def span(self, held: bool = False) -> float:
-        return (blocksums.held_span if held else blocksums.span)(self.point)
+        return blocksums.held_span(self.point) if held else blocksums.span(self.point) / self.zoom
+
+    @property
+    def is_too_steep(self) -> bool:
+        """Whether its weights change too much between the nodes for any reweighting."""
+        steepness = self.span() * math.sqrt(self.spread())
+        return steepness > STEEPEST and not self.point.model.potential.has_signs
 
     def reach(self, held: bool = False) -> float:
         """How far from the simulated v reweighting may go. The share of the samples that keep
         their weight is exp(−δ² spread)."""
+        if self.is_too_steep:
+            return 0.0
         least = LEAST_SAMPLES
         if self.realizations > 1:
             least = LEAST_SAMPLES_PER_REALIZATION * self.realizations
@@ -93,13 +103,15 @@ def average(
     means = resampled(samples, diagnostics.slowest, estimate)
     if realizations > 1:
         by_chain = means if chain_resamples else {}
-        return PointAverages(*facts, means, min(realizations, RESAMPLES), by_chain, chains)
+        return PointAverages(
+            *facts, means, min(realizations, RESAMPLES), by_chain, chains, samples.zoom
+        )
     by_chain = {}
     if chain_resamples and len(chains) > 1:
         slots = samples.owner % chain_resamples
         by_chain = jackknife.resample(estimate, _additive(samples), slots, chain_resamples)
     blocks = len(np.unique(_time_blocks(samples, diagnostics.slowest)))
-    return PointAverages(*facts, means, blocks, by_chain, chains)
+    return PointAverages(*facts, means, blocks, by_chain, chains, samples.zoom)
 
 
 def resampled(cells: Cells, tau: float, estimate: Estimator) -> Arrays:
@@ -132,15 +144,25 @@ def thermal_means(sums: Arrays) -> Arrays:
     return {name: sums[name] / _weight(sums, name, sums[name]) for name in names}
 
 
+def _vector(means: Arrays, name: str) -> np.ndarray:
+    return means.get(f"{name}_vector", means[name])
+
+
+def _square(point: Point, vector: np.ndarray) -> np.ndarray:
+    return dot(point, vector, vector, 1)
+
+
 def _estimate(point: Point, sums: Arrays) -> Arrays:
     """Thermal means, and those functions of them that precede an average over disorder."""
     means = thermal_means(sums)
-    for name in ("grid_m", "grid_abs_m", "grid_mz", "grid_virial"):
+    for name in ("grid_abs_m", "grid_virial"):
         if name in means:
             means[f"{name}_squared"] = means[name] ** 2
-    means["grid_binder"] = binder(means["grid_m2"], means["grid_m4"])
+    square = partial(_square, point)
+    means |= {f"{name}_squared": square(_vector(means, name)) for name in ("grid_m", "grid_mz")}
+    means["grid_binder"] = binder(point, means["grid_m2"], means["grid_m4"])
     if "mean_m_cos" in means:
-        means["mean_m_k_squared"] = means["mean_m_cos"] ** 2 + means["mean_m_sin"] ** 2
+        means["mean_m_k_squared"] = square(means["mean_m_cos"]) + square(means["mean_m_sin"])
     for name in ("mean_excess2", "mean_excess4"):
         if name in means:
             means[f"{name}_z_phi"] -= means[name] * means["mean_z_phi"]
@@ -153,7 +175,9 @@ def _connected(point: Point, means: Arrays) -> Arrays:
     for region in regions(point):
         if (own := means.get(f"grid_{region.name}_mz")) is not None:
             overlap = means[f"grid_{region.name}_overlap"]
-            found[f"grid_{region.name}_connected"] = overlap - own * means["grid_mz"]
+            found[f"grid_{region.name}_connected"] = overlap - dot(
+                point, own, _vector(means, "grid_mz"), 1
+            )
         pairs, walls = (f"mean_{EXTRA}{name}" for name in correlator_names(region))
         if region.axis is not None and pairs in means and walls in means:
             product = correlator(point, region.axis, means[walls])

@@ -6,7 +6,7 @@ from gmm_mpi.fss import jackknife
 from gmm_mpi.fss.statistics.loading import at_simulated_v
 from gmm_mpi.measurements import shells
 from gmm_mpi.model.action import SEAM
-from gmm_mpi.sampling.walls import shell_geometry
+from gmm_mpi.sampling.walls import MODES, shell_geometry
 from gmm_mpi.spec import Point
 from gmm_mpi.store.blocksums import bin_edges
 from gmm_mpi.store.features import EXTRA
@@ -43,6 +43,17 @@ def measured(means: Arrays, kind: str = EXTRA) -> Arrays:
     return {name[len(prefix) :]: x for name, x in means.items() if name.startswith(prefix)}
 
 
+def _of_mode(point: Point, mode: str, axis: int, correlator: np.ndarray) -> Arrays:
+    """S(k) ∝ 1/(k̂² + m²) through the two lowest k but zero, at which it is not measured."""
+    factor = structure_factor(point, axis, correlator)
+    factor[:, 0] = np.nan
+    found = {f"{mode}_structure_factor_{axis}": factor}
+    if factor.shape[1] > 2:
+        lowest, k2 = factor[:, 1:3], 4 * np.sin(momenta(point, axis)[1:3] / 2) ** 2
+        found[f"{mode}_mass2_{axis}"] = -(np.diff(lowest * k2) / np.diff(lowest))[:, 0]
+    return found
+
+
 def derived(point: Point, means: Arrays) -> Arrays:
     """With h they rest on the connected correlators."""
     found = {f"{name}_connected": x for name, x in measured(means, CONNECTED).items()}
@@ -51,6 +62,9 @@ def derived(point: Point, means: Arrays) -> Arrays:
         if kind != "open" and (pairs := extras.get(f"correlator_{axis}")) is not None:
             found[f"structure_factor_{axis}"] = structure_factor(point, axis, pairs)
             found[f"effective_mass_{axis}"] = effective_mass(pairs)
+        for mode in MODES:
+            if (pairs := means.get(f"mean_{EXTRA}{mode}_correlator_{axis}")) is not None:
+                found |= _of_mode(point, mode, axis, pairs)
     if "grid_histogram" in means:
         found["m_distribution"] = at_simulated_v(means["grid_histogram"]) / np.diff(
             bin_edges(point)

@@ -25,6 +25,7 @@ class Diagnostics:
 
     reason: str = ""  # why the point yields no estimate
     is_short: bool = False  # if so, more steps would mend that
+    phases: mobility.Phases | None = None  # if its chains stay in two
     tau: float = math.nan  # of M²
     tau_error: float = math.nan
     slowest: float = math.nan
@@ -92,13 +93,19 @@ def _diagnosed(samples: Samples) -> Diagnostics:
     threshold = FALSE_ALARM / len(drift + starts)
     steps = int(np.median([chain.steps for chain in chains]))
     settle = f"set `thermalize` to {_rounded_up(max(c.thermalization + c.steps for c in chains))}"
-    if not point.has_clusters:
+    if not point.has_clusters and point.model.potential.mirrors:
         settle += ' or more, or add "cluster" to `update`'
     settle += ", and run in a new directory"
     if (bias := rounding(point).worst) > FIRST_ORDER:
         reason = f"rounding in {point.precision} could bias this point by {min(bias, 1):.0%}"
         if point.precision == "float32":
             reason += ': set `precision = "float64"`, and run in a new directory'
+    elif not point.model.potential.has_signs and (phases := mobility.two_phases(samples)):
+        found = replace(found, phases=phases)
+        reason = (
+            "chains stay in different phases, of which one may be only metastable. Near a "
+            'first-order transition take a smaller L; deep in order, `start = "cold"`'
+        )
     elif stuck := mobility.why_stuck(samples, steps):
         reason = stuck
     elif (shortfall := _shortfall(samples, slowest)) > 1:

@@ -98,8 +98,9 @@ class Ensemble:
     ) -> list[np.ndarray]:
         """The cells' weights, and their means with one node."""
         if not rows.chain.block:
-            z_phi = {"z_phi": blocksums.cut(rows["z_phi"], cell)}
-            weights, log_weight = blocksums.held_weights(self.point, z_phi, np.array([shift]))
+            names = ("z_phi", "z2")[: 1 + self.point.model.potential.has_numbers]
+            sums = {name: blocksums.cut(rows[name], cell) for name in names}
+            weights, log_weight = blocksums.held_weights(self.point, sums, np.array([shift]))
             values = [blocksums.cut(self._values(rows, x), cell) for x in series]
             if shift and (bound := rows.keys() & {"action", "z_flips"}):
                 raise BadInput(f"{min(bound)!r} itself changes with v, and cannot be reweighted")
@@ -140,11 +141,11 @@ class Ensemble:
         column = IN_BLOCKS.get(series, f"mean_{series}")
         if column not in rows.chain.columns or series not in SUMS:
             raise BadInput(f"these block sums have no mean of a column {series!r}")
-        means = rows[column]
+        means = rows[f"{column}_vector" if f"{column}_vector" in rows.chain.columns else column]
         return self.point.sites * (at_simulated_v(means) if means.ndim > 1 else means)
 
     def distribution(self, v: float | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The edges of the bins of M, or without h of |M|, and the probability of each."""
+        """The edges of the bins of |M|, or of a lone component with a mean, and their shares."""
         shifts, edges = np.array([self._shift(v, False)]), blocksums.bin_edges(self.point)
         if "grid_histogram" in self._averages.means:
             return edges, self.moments(v)["histogram"]

@@ -42,11 +42,12 @@ def summarize(directories: Directories, per_realization: bool = False) -> list[R
 def model_keys(model: Model) -> Row:
     def terms(field: tuple[Term, ...]) -> list[Row]:
         return [
-            {k: x for k, x in asdict(t).items() if k != "file_range" and x not in ("", ())}
+            {k: x for k, x in asdict(t).items() if k != "file_range" and (x or k == "strength")}
             for t in field
         ]
 
     keys = {"dim": model.dim, "sigma2": model.sigma2, "boundary": list(model.boundary)}
+    keys |= {} if model.potential.has_signs else {"potential": model.potential.keys()}
     return keys | {"linear": terms(model.linear), "quadratic": terms(model.quadratic)}
 
 
@@ -64,7 +65,9 @@ def _with_unseen_flips(averages: PointAverages) -> Arrays:
             if (squared := f"grid_{name}_squared") in means:
                 means[squared] = factor**2 * means[squared]
         if "grid_virial" in means:  # a flipped site breaks 2d links, at up to 2v² each
-            jump = 32 * point.model.dim * point.v**2 / point.sites
+            jump = (
+                32 * point.model.dim * (point.v * point.model.potential.radius) ** 2 / point.sites
+            )
             for name, added in {"grid_virial": jump, "grid_virial2": jump**2}.items():
                 means[name] = means[name] + added / averages.samples
     return means
@@ -102,6 +105,8 @@ def point_row(averages: PointAverages) -> Row:
         return row | last | {"reason": checks.reason}
 
     derived = correlations.derived(point, averages.means)
+    if "m_vector" in averages.moments and not point.model.is_symmetric:
+        derived["m_vector"] = averages.moments["m_vector"]
     extras = [*derived.items(), *correlations.measured(averages.means).items()]
     unseen = quantities.of_point(point, _with_unseen_flips(averages))
     rounding = rounding_errors(averages)
@@ -126,7 +131,7 @@ def as_json(rows: Any) -> str:
 
 
 def as_csv(rows: list[Row]) -> str:
-    """Shapes read 16x32, other lists are JSON, and what is withheld is empty."""
+    """Shapes read 16x32, other lists and tables are JSON, and what is withheld is empty."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -138,7 +143,7 @@ def as_csv(rows: list[Row]) -> str:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | dict):
         return json.dumps(value)
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return "'" + value  # a spreadsheet would run it as a formula

@@ -22,6 +22,7 @@ Directories = str | os.PathLike | Iterable[str | os.PathLike]
 CELLS = 600  # a point's rows are cut at least so finely, before τ sets the jackknife's blocks
 TRACE_BINS = 2**16  # longer histories are binned before τ is measured
 READ_VALUES = 2**22
+GENTLE = 2.0  # standard deviations of ΔS at a grid's end, up to which its polynomial is faithful
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Cells:
 class Samples(Cells):
     traces: dict[str, list[np.ndarray]]  # for each chain, the history of a few observables
     bin: int  # measurements per entry of a trace
+    zoom: float  # by which the cells' grid is narrower than a stored block's
 
 
 class Rows(dict):
@@ -157,6 +159,7 @@ def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
     merged = min(1 << merged.bit_length() - 1, blocksums.SLAB_ROWS)
     history: dict[StoredChain, list[Arrays]] = defaultdict(list)
     unbinned: list[Arrays] = []
+    zoom = 1.0 if block or point.model.potential.has_signs else _zoom(chains)
 
     def reducer(rows: Rows, cell: int) -> Arrays:
         columns = rows.load()
@@ -166,12 +169,19 @@ def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
         history[rows.chain].append({n: _binned(x[:whole], merged) for n, x in watched.items()})
         if block:
             return _as_stored(with_virial(point, columns), reweight)
-        return blocksums.reduce(point, columns, cell, reweight)
+        return blocksums.reduce(point, columns, cell, reweight, zoom)
 
     cells = read_cells(chains, reducer)
     joined = [concatenated(parts) for parts in history.values()]
     traces = {name: [trace[name] for trace in joined] for name in joined[0]}
-    return Samples(**vars(cells), traces=traces, bin=merged * (block or 1))
+    return Samples(**vars(cells), traces=traces, bin=merged * (block or 1), zoom=zoom)
+
+
+def _zoom(chains: list[StoredChain]) -> float:
+    """Near a first-order transition the weights give out far inside the usual grid."""
+    first = [chain for chain in chains if realization_of(chain) == realization_of(chains[0])]
+    forces = [chain.series("z_force", 0, TRACE_BINS)["z_force"] for chain in first[:64]]
+    return max(1.0, np.concatenate(forces).std() * blocksums.span(chains[0].spec.point) / GENTLE)
 
 
 def at_simulated_v(grid: np.ndarray) -> np.ndarray:
@@ -206,7 +216,8 @@ def _watched(point: Point, columns: Arrays) -> Arrays:
         moments = {name: at_simulated_v(columns[f"grid_{name}"]) for name in ("m", "abs_m", "m2")}
         return moments | {"energy": columns["mean_energy"]}
     m = columns["phi"] / point.sites
-    return {"m": m, "abs_m": np.abs(m), "m2": m * m, "energy": columns["z_force"] / point.sites}
+    m2, energy = features.dot(point, m, m), columns["z_force"] / point.sites
+    return {"m": features.main(point, m), "abs_m": np.sqrt(m2), "m2": m2, "energy": energy}
 
 
 def _binned(series: np.ndarray, size: int) -> np.ndarray:

@@ -1,39 +1,112 @@
 """Was z free to move? A chain that is stuck looks healthy to every test of its history."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gmm_mpi.fss.statistics.loading import Samples, at_simulated_v
 from gmm_mpi.model.action import Model
+from gmm_mpi.model.potential import has_rival_minima
+from gmm_mpi.spec import Update, default_step
 
+HEATBATH = Update("heatbath")
 FLIPS_PER_SITE = 5
 ORDERED = 0.3  # a mean |z| above which M may sit in one of two wells
+APART, FEWEST_ROWS = (
+    3,
+    100,
+)  # standard deviations of each chain, and the measurements that show them
 
 
 def why_stuck(samples: Samples, steps: int) -> str:
     """Empty if the chains, of about `steps` steps, could reach every state that matters."""
-    model, kinds = samples.point.model, {update.kind for update in samples.point.update}
+    point, model, potential = samples.point, samples.point.model, samples.point.model.potential
     frozen = f"z has frozen, with under {FLIPS_PER_SITE} flips a site in a chain: raise `steps`"
-    if samples.point.has_clusters:
+    has_ground = _has_uniform_ground(model) and potential.is_transitive
+    if len(potential.wells) == 1:
+        return ""
+    rate = float(np.average(samples.cells["mean_z_flips"], weights=samples.counts))
+    if _is_in_deepest_well(samples, rate):
+        return ""
+    if not potential.has_signs and _has_untried_well(samples):
+        return (
+            "the chains may be held in a well that is only metastable, and none began in a rival "
+            'one: take `start = "mixed"`, and two `chains` or more'
+        )
+    if point.has_clusters and potential.is_transitive:
         # Clusters carry any chain to a uniform ground state, but do not move a pinned wall.
-        pinned = not _has_uniform_ground(model) and excitation(samples) * steps < FLIPS_PER_SITE
+        pinned = not has_ground and excitation(samples) * steps < FLIPS_PER_SITE
         return f"{frozen}, or lower v" if pinned else ""
-    remedy = 'set `update = ["heatbath", "cluster"]` and run in a new directory'
+    usual = default_step(model)
+    listed = ", ".join(f'"{update.kind}"' for update in usual)
+    remedy = f"set `update = [{listed}]` and run in a new directory"
+    remedy = "lower v" if point.update == usual else remedy
     cold = any(chain.spec.start != "hot" for chain in samples.chains)
-    began_in_ground = "heatbath" in kinds and cold and _has_uniform_ground(model)
-    rate = np.average(samples.cells["mean_z_flips"], weights=samples.counts)
+    began_in_ground = HEATBATH in point.update and cold and has_ground
     if not began_in_ground and rate * steps < FLIPS_PER_SITE:
         return f"{frozen}, or {remedy}"
-    if not model.is_symmetric and _keeps_to_one_well(samples):
+    if potential.has_signs and not model.is_symmetric and _keeps_to_one_well(samples):
         return f"M never changes sign, and may be in the wrong well of h: {remedy}"
     return ""
+
+
+class Phases(NamedTuple):
+    """Of a point whose chains share no states."""
+
+    gain: float  # by which ln of the ordered phase's weight grows with v, over the other's
+    votes: list[bool]  # of each chain that began with both: whether the ordered one prevailed
+
+
+def two_phases(samples: Samples) -> Phases | None:
+    """Those of the first realization whose chains lie far apart in |M|."""
+    counts = np.bincount(samples.owner, samples.counts)
+    columns = [at_simulated_v(samples.cells[name]) for name in ("grid_abs_m", "grid_m2")]
+    means, squares, energies = (
+        np.bincount(samples.owner, samples.counts * x) / counts
+        for x in (*columns, samples.cells["mean_energy"])
+    )
+    margin = APART * np.sqrt(np.maximum(squares - means**2, 0))
+    starts = np.array([chain.spec.start for chain in samples.chains])
+    for own in np.split(np.arange(len(means)), np.flatnonzero(np.diff(samples.realization)) + 1):
+        high, low = own[np.argmax((means - margin)[own])], own[np.argmin((means + margin)[own])]
+        if (
+            means[high] - margin[high] > means[low] + margin[low]
+            and counts[own].min() >= FEWEST_ROWS
+        ):
+            shares = (means[own[starts[own] == "half"]] - means[low]) / (means[high] - means[low])
+            votes = [bool(share > 0.5) for share in shares if abs(share - 0.5) > 0.4]
+            return Phases(float(samples.point.sites * (energies[low] - energies[high])), votes)
+    return None
+
+
+def _is_in_deepest_well(samples: Samples, rate: float) -> bool:
+    """Whether all began in a well whose weight beats its rivals' by more than flips can make up."""
+    point, potential = samples.point, samples.point.model.potential
+    is_plain = not (point.model.terms or np.ptp(potential.widths) or potential.is_transitive)
+    is_cold = all(chain.spec.start == "plus" for chain in samples.chains)
+    if not (is_plain and is_cold and _has_uniform_ground(point.model) and HEATBATH in point.update):
+        return False
+    own = potential.orbits == potential.orbits[potential.first_well("plus")]
+    lead = math.log(potential.weights[own][0] / potential.weights[~own].max())
+    return lead > 10 * rate + 20 / point.sites
+
+
+def _has_untried_well(samples: Samples) -> bool:
+    """Tests of the starts can expose a metastable well only if the starts differ."""
+    point, model = samples.point, samples.point.model
+    if {"plus", "minus"} <= {chain.spec.start for chain in samples.chains}:
+        return False
+    is_ordered = _by_realization(samples, "abs_mz").max() > ORDERED * model.potential.radius
+    is_tilted = bool(model.linear) and not point.has_clusters and is_ordered
+    return is_tilted or has_rival_minima(model.sigma2, point.v, model.potential)
 
 
 def excitation(samples: Samples) -> float:
     """The thermal variance of |Σz| over 4N. In deep order, the share of sites that are flipped."""
     mz2, abs_mz = (_by_realization(samples, name) for name in ("mz2", "abs_mz"))
-    return samples.point.sites * max(float(np.mean(mz2 - abs_mz**2)), 0) / 4
+    variance = max(float(np.mean(mz2 - abs_mz**2)), 0) / samples.point.model.potential.radius**2
+    return samples.point.sites * variance / 4
 
 
 def _by_realization(samples: Samples, name: str) -> np.ndarray:

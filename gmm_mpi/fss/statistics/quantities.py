@@ -11,8 +11,9 @@ from gmm_mpi.store.features import Columns, periodic_axes
 from gmm_mpi.store.parts import Arrays
 
 
-def binder(second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
-    return 1 - fourth / (3 * second**2)
+def binder(point: Point, second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
+    n = point.model.potential.components
+    return 1 - n * fourth / ((n + 2) * second**2)
 
 
 def correlation_length(point: Point, zero: np.ndarray, lowest: np.ndarray) -> np.ndarray:
@@ -47,12 +48,13 @@ def responses(point: Point, moments: Columns, m: str = "m") -> tuple[np.ndarray,
 
 def energy(point: Point, moments: Columns) -> np.ndarray:
     """⟨S⟩/N. Scaling S by β is the same as scaling v and h by √β."""
-    return 0.5 + moments["virial"] / 2
+    return point.model.potential.components / 2 + moments["virial"] / 2
 
 
 def specific_heat(point: Point, moments: Columns) -> np.ndarray:
     """Var(S)/N."""
-    return 0.5 + point.sites * (moments["virial2"] - moments["virial_squared"]) / 4
+    variance = moments["virial2"] - moments["virial_squared"]
+    return point.model.potential.components / 2 + point.sites * variance / 4
 
 
 def unweighted_moments(means: Arrays) -> Arrays:
@@ -64,11 +66,12 @@ def unweighted_moments(means: Arrays) -> Arrays:
     }
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def of_point(point: Point, means: Arrays) -> Arrays:
     """The standard observables at the simulated v."""
     x, model = unweighted_moments(means), point.model
     found = {name: x[name] for name in ("m", "abs_m", "m2", "m4", "phi2", "mz", "abs_mz")}
-    found |= {"chi": susceptibility(point, x), "binder": binder(x["m2"], x["m4"])}
+    found |= {"chi": susceptibility(point, x), "binder": binder(point, x["m2"], x["m4"])}
     found |= {f"mz{n}": x[f"mz{n}"] + x.get(f"excess{n}", 0) for n in (2, 4)}
     found |= {f"{name}_z": ratio for name, ratio in ratios(point, x).items()}
     found["flip_rate"] = x["z_flips"]
@@ -87,7 +90,7 @@ def _lengths(point: Point, x: Columns) -> Arrays:
     length = partial(widened_length, point)
     xi = length(x["m2"], x["m_k2"])
     if point.model.is_symmetric:
-        g_r = 3 * binder(x["m2"], x["m4"]) * point.sites / xi**point.model.dim
+        g_r = 3 * binder(point, x["m2"], x["m4"]) * point.sites / xi**point.model.dim
         return {"xi": xi, "m_r": 1 / xi, "g_r": g_r}
     connected = connected_length(point, x)
     return {
@@ -101,7 +104,7 @@ def _lengths(point: Point, x: Columns) -> Arrays:
 def ratios(point: Point, moments: Columns) -> Arrays:
     """ξ/L and U of z. They tend to those of φ, and lack its Gaussian background."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        found = {"binder": binder(moments["mz2"], moments["mz4"])}
+        found = {"binder": binder(point, moments["mz2"], moments["mz4"])}
     if "mz_k2" not in moments or point.model.mean_h:
         return found
     xi = correlation_length(point, moments["mz2"], moments["mz_k2"])

@@ -13,7 +13,7 @@ from gmm_mpi.store import StoredChain, blocksums
 from gmm_mpi.store.parts import Arrays, concatenated
 
 TIMES_PER_DECADE = 20
-MOMENTS = ("m", "abs_m", "m2", "m4", "phi2", "z_links", "m_k2", "m_cos", "m_sin")
+MOMENTS = ("m", "m_vector", "abs_m", "m2", "m4", "phi2", "z_links", "m_k2", "m_cos", "m_sin")
 FEWEST_FOR_XI = 10  # chains
 CLEAR = 5  # errors above zero; a smaller ξ is mostly noise
 
@@ -48,16 +48,17 @@ def quench(chains: list[StoredChain]) -> Quench | None:
     owners = np.unique(list(map(realization_of, chains)), axis=0, return_inverse=True)[1].ravel()
     slots = (owners if owners.any() else np.arange(len(chains))) % jackknife.RESAMPLES
     modes = {name: sums.pop(name) for name in ("m_k2", "m_cos", "m_sin") if name in sums}
+    m = sums.pop("m_vector", sums["m"])
     is_scrambled = point.has_clusters and point.model.is_symmetric  # ⟨M⟩ then hides the order
     if modes and len(chains) >= FEWEST_FOR_XI:
         if start == "hot" and point.model.is_symmetric:
             sums |= {"zero": sums["m2"], "lowest": modes["m_k2"]}
         elif np.bincount(owners).min() > 1 and not is_scrambled:  # subtract the means
             lowest = _scatter(modes["m_cos"], owners) + _scatter(modes["m_sin"], owners)
-            sums |= {"zero": _scatter(sums["m"], owners), "lowest": lowest}
+            sums |= {"zero": _scatter(m, owners), "lowest": lowest}
     sums["count"] = np.ones(len(chains))
     means = jackknife.resample(jackknife.per_count, sums, slots, jackknife.RESAMPLES)
-    means["binder"] = quantities.binder(means["m2"], means.pop("m4"))
+    means["binder"] = quantities.binder(point, means["m2"], means.pop("m4"))
     if "zero" in means:
         xi = quantities.widened_length(point, means.pop("zero"), means.pop("lowest"))
         means["xi"] = np.where(CLEAR * jackknife.error(xi) < xi[0], xi, np.nan)
@@ -66,9 +67,10 @@ def quench(chains: list[StoredChain]) -> Quench | None:
 
 def _scatter(x: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Each chain's part of an unbiased variance within its realization."""
-    counts = np.bincount(owners)[owners, None]
+    x = x.reshape(*x.shape[:2], -1)  # chain, time, component
+    counts = np.bincount(owners)[owners, None, None]
     means = jackknife.add_up({"": x}, owners)[""][owners] / counts
-    return np.square(x - means) * counts / (counts - 1)
+    return (np.square(x - means) * counts / (counts - 1)).sum(axis=2)
 
 
 def _history(point: Point, chain: StoredChain, rows: np.ndarray) -> Arrays:

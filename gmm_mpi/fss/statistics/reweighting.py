@@ -64,6 +64,7 @@ class Size:
         """With φ `held`, the moments are those of users' observables."""
         self.points, self.point = points, points[0].point
         self.length = min(self.point.shape)
+        self.span = span(self.point) / max(p.zoom for p in points)  # of its narrowest grid, roughly
         self._prefix = f"held_{EXTRA}" if held else "grid_"
         grids = [name for name in points[0].means if name.startswith(self._prefix)]
         shared = [name for name in grids if all(name in p.means for p in points)]
@@ -143,7 +144,7 @@ class Size:
         return lambda moments: quantities.ratios(self.point, moments)[name]
 
     def slope(self, quantity: Quantity, v: float, offset: float | np.ndarray = 0.0) -> np.ndarray:
-        step = 1e-4 * span(self.point)
+        step = 1e-4 * self.span
         above, below = (quantity(self.moments(v, offset + s)) for s in (step, -step))
         return (above - below) / (2 * step)
 

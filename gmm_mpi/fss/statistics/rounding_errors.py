@@ -17,7 +17,7 @@ SUMMING = 2.0**-50  # relative, of a mean in float64; χ is a difference of two
 
 def _moved(averages: PointAverages, means: Arrays, shift: float) -> Arrays:
     """The means at v + shift, by the slope of those that are reweighted."""
-    step = blocksums.span(averages.point) * blocksums.NEAR_NODES[-1]
+    step = averages.span() * blocksums.NEAR_NODES[-1]
 
     def move(grid: np.ndarray) -> np.ndarray:
         middle = grid.shape[-1] // 2
@@ -38,7 +38,9 @@ def rounding_errors(averages: PointAverages) -> Arrays:
     """By the names of `quantities.of_point`; and the relative ones of φ's "scale" and of M²."""
     point, bounds = averages.point, rounding(averages.point)
     means = {name: x[:1] for name, x in averages.means.items()}
-    variance = bounds.noise / least_mass(point.model) / point.sites
+    variance = (
+        bounds.noise / least_mass(point.model) / point.sites * point.model.potential.components
+    )
     variants = means, _moved(averages, means, bounds.coupling * point.v), _noisier(means, variance)
     values, moved, noisier = (
         {name: x[0] for name, x in quantities.of_point(point, variant).items()}

@@ -1,0 +1,287 @@
+"""What the kernels ask of a potential. Each of the three kinds answers with its own methods.
+
+The kind is a type, so the compiler picks the method, and two wells pay nothing for the others.
+Component a of a field lies 2·a·span elements on.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from gmm_mpi.cpu.kernels.bits import popcount
+from gmm_mpi.cpu.kernels.layout import Field
+from gmm_mpi.cpu.kernels.memory import Pointer, load, retyped, shifted, store
+from gmm_mpi.rules import wells as rules
+from gmm_mpi.rules.jit import INLINED, Function, inline
+from gmm_mpi.rules.lanes import LANES, bits_of, convert, last_lane, mask_of, splat, total, where
+from gmm_mpi.rules.random import Stream
+from gmm_mpi.rules.sites import choose
+from gmm_mpi.rules.vector import Lanes, Mask
+from gmm_mpi.rules.wells import Components, Dice
+
+
+class Well(NamedTuple):
+    """Of each lane's site."""
+
+    label: Any  # what tells it from the others, as each kind sees fit
+    centre: Components
+
+
+class Evidence(NamedTuple):
+    """What a well is drawn from: φ itself, or else s with φ integrated out."""
+
+    is_phi: bool
+    x: Components
+    strength: Lanes  # for unit centres of one width, c has the weight exp(strength·x·c)
+    diagonal: Lanes
+
+
+class Mirror(NamedTuple):
+    number: int
+    normal: Components
+
+
+class Signs(NamedTuple):
+    """The paper's two wells. z is an int8, and a well's label says whether it is +1."""
+
+    components: int
+
+    @inline
+    def well_at(self, field: Field, span: int, at: int) -> Well:
+        return _signed(load(field.z, at) > 0, field.phi)
+
+    @inline
+    def drawn_well(self, evidence: Evidence, dice: Dice) -> Well:
+        return _signed(choose(evidence.strength * evidence.x[0], dice.words[0]), evidence.strength)
+
+    @inline
+    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> int:
+        changed, z = bits_of(old.label ^ new.label) & lanes, load(field.z, at)
+        store(field.z, at, where(mask_of(changed), -z, z))
+        return popcount(changed)
+
+    @inline
+    def drawn_mirror(self, stream: Stream, like: Lanes) -> Mirror:
+        return Mirror(0, (splat(1, like),))
+
+    @inline
+    def flip(self, mirror: Mirror, field: Field, span: int, at: int, flips: Mask) -> None:
+        phi, z = load(field.phi, at), load(field.z, at)
+        store(field.phi, at, where(flips, -phi, phi))
+        store(field.z, at, where(flips, -z, z))
+
+
+class Sphere(NamedTuple):
+    """z is the unit vector c."""
+
+    components: int
+
+    @inline
+    def well_at(self, field: Field, span: int, at: int) -> Well:
+        return Well(0, load_all(self, field.z, span, at))
+
+    @inline
+    def drawn_well(self, evidence: Evidence, dice: Dice) -> Well:
+        pull = rules.times(evidence.strength, evidence.x)
+        return Well(0, rules.on_sphere(pull, self.components, dice))
+
+    @inline
+    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> float:
+        """A turn by θ counts as (1 − cos θ)/2 of a flip."""
+        _store_all(self, field.z, span, at, new.centre, mask_of(lanes))
+        turned = where(mask_of(lanes), 1 - rules.dot(old.centre, new.centre), 0)
+        return 0.5 * total(convert(turned, np.float64))
+
+    @inline
+    def drawn_mirror(self, stream: Stream, like: Lanes) -> Mirror:
+        return Mirror(0, rules.any_direction(rules.mirror_words(stream), self.components, like))
+
+    @inline
+    def flip(self, mirror: Mirror, field: Field, span: int, at: int, flips: Mask) -> None:
+        _reflect_phi(self, mirror, field, span, at, flips)
+        c = rules.reflected(load_all(self, field.z, span, at), mirror.normal)
+        # Without a fresh draw, rounding would take it off the sphere, flip by flip.
+        _store_all(self, field.z, span, at, rules.times(1.5 - 0.5 * rules.dot(c, c), c), flips)
+
+
+class Listed(NamedTuple):
+    """Any list of wells. z is the centre, and the label is the well's number."""
+
+    components: int
+    wells: int
+    mirrors: int
+    is_uneven: bool  # in width
+    # For each well; the first two by [component, well]:
+    centre: Pointer
+    place: Pointer  # vc
+    sharp: Pointer  # 1/width²
+    variance: Pointer  # σ_k²
+    precision: Pointer  # 1/σ_k²
+    log_weight: Pointer
+    log_height: Pointer  # ln(weight/widthⁿ)
+    # For each mirror:
+    normal: Pointer  # [component, mirror]
+    image: Pointer  # [mirror, well]
+    room: Pointer  # a vector for each well
+
+    @inline
+    def well_at(self, field: Field, span: int, at: int) -> Well:
+        return Well(convert(load(field.well, at), np.int32), load_all(self, field.z, span, at))
+
+    @inline
+    def drawn_well(self, evidence: Evidence, dice: Dice) -> Well:
+        x, diagonal = evidence.x, evidence.diagonal
+        top = g = log_g = splat(-np.inf, diagonal)
+        for k in range(self.wells):
+            place, precision = _entry(self, self.place, self.wells, k), splat(self.precision[k], g)
+            if evidence.is_phi:
+                own = self.log_height[k] + rules.log_weight_given_phi(x, place, precision)
+            else:
+                if k == 0 or self.sharp[k] != self.sharp[k - 1]:
+                    g, log_g = rules.narrowing(diagonal, precision, self.components)
+                own = rules.log_weight_given_neighbours(x, place, diagonal, self.variance[k], g)
+                own += self.log_weight[k] + log_g
+            store(self.room, k * LANES, own)
+            top = where(own > top, own, top)
+        sums, so_far = retyped(self.room, np.int32), splat(0, np.int32)
+        for k in range(self.wells):
+            so_far += rules.tickets(load(self.room, k * LANES) - top, 2**30 // self.wells)
+            store(sums, k * LANES, so_far)
+        ticket, number = rules.below(so_far, dice.words[0]), splat(0, np.int32)
+        for k in range(self.wells - 1):
+            number = where(ticket < load(sums, k * LANES), number, k + 1)
+        return _numbered(self, number)
+
+    @inline
+    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> int:
+        changed = bits_of(old.label != new.label) & lanes
+        _store_well(self, field, span, at, new, mask_of(changed))
+        return popcount(changed)
+
+    @inline
+    def has_widths(self) -> bool:
+        return self.is_uneven
+
+    @inline
+    def sharpness(self, field: Field, at: int) -> Lanes:
+        count = self.wells if self.is_uneven else 1
+        return _looked_up(0, self.sharp, count, convert(load(field.well, at), np.int32))
+
+    @inline
+    def drawn_mirror(self, stream: Stream, like: Lanes) -> Mirror:
+        word = convert(rules.mirror_words(stream)[0], np.uint32)
+        number = last_lane(rules.below(splat(self.mirrors, np.int32), word))
+        return Mirror(number, _entry(self, self.normal, self.mirrors, number))
+
+    @inline
+    def flip(self, mirror: Mirror, field: Field, span: int, at: int, flips: Mask) -> None:
+        _reflect_phi(self, mirror, field, span, at, flips)
+        old = convert(load(field.well, at), np.int32)
+        new = _looked_up(0, shifted(self.image, mirror.number * self.wells), self.wells, old)
+        _store_well(self, field, span, at, _numbered(self, new), flips)
+
+
+Wells = Signs | Sphere | Listed
+
+
+def _by_kind(pick: Function) -> Function:
+    """A function of (wells, ...) that is `pick(the class of wells)`."""
+
+    def function(wells: Wells, *args: Any) -> Any:
+        raise TypeError("only compiled code can call this")
+
+    @overload(function, strict=False, jit_options=INLINED)
+    def _choose(wells: Any, *args: Any) -> Function:
+        chosen = pick(wells.instance_class)
+        return lambda wells, *args: chosen(wells, *args)
+
+    return function
+
+
+def _method(name: str, usual: Function | None = None) -> Function:
+    return _by_kind(lambda kind: getattr(kind, name, usual))
+
+
+def componentwise(function: Function) -> Function:
+    """From `function(component, ...)`, a function of (wells, ...) that gives all `Components`."""
+    each = inline(function)
+
+    @inline
+    def four(wells: Wells, *args: Any) -> Components:
+        first, n = each(0, *args), wells.components
+        zero = splat(0, first)
+        second = each(1, *args) if n > 1 else zero
+        return first, second, each(2, *args) if n > 2 else zero, each(3, *args) if n > 3 else zero
+
+    one = inline(lambda wells, *args: (each(0, *args),))
+    return _by_kind(lambda kind: one if kind is Signs else four)
+
+
+_yes, _no = inline(lambda wells: True), inline(lambda wells: False)
+has_signs = _by_kind(lambda kind: _yes if kind is Signs else _no)
+well_at, drawn_well = _method("well_at"), _method("drawn_well")
+set_well = _method("set_well")  # on `lanes`; it returns the number of flips that this makes
+has_widths = _method("has_widths", _no)
+sharpness = _method("sharpness", inline(lambda wells, field, at: splat(1, field.phi)))  # 1/width²
+drawn_mirror, flip = _method("drawn_mirror"), _method("flip")
+
+
+@inline
+def components(wells: Wells) -> int:
+    return 1 if has_signs(wells) else wells.components
+
+
+@componentwise
+def load_all(a: int, values: Pointer, span: int, at: int) -> Lanes:
+    return load(values, 2 * a * span + at)
+
+
+@inline
+def _store_all(
+    wells: Wells, values: Pointer, span: int, at: int, new: Components, chosen: Mask
+) -> None:
+    for a in range(4):
+        if a < wells.components:
+            place = 2 * a * span + at
+            store(values, place, where(chosen, new[a], load(values, place)))
+
+
+@inline
+def _reflect_phi(
+    wells: Wells, mirror: Mirror, field: Field, span: int, at: int, flips: Mask
+) -> None:
+    phi = rules.reflected(load_all(wells, field.phi, span, at), mirror.normal)
+    _store_all(wells, field.phi, span, at, phi, flips)
+
+
+@inline
+def _signed(up: Mask, like: Any) -> Well:
+    return Well(up, (where(up, splat(1, like), -1),))
+
+
+@componentwise
+def _entry(a: int, table: Pointer, count: int, number: int) -> Lanes:
+    return splat(table[a * count + number], table)
+
+
+def _look_up(row: int, table: Pointer, count: int, numbers: Lanes) -> Lanes:
+    """For tables this short, blending is quicker than gathering."""
+    result = splat(table[row * count], table)
+    for k in range(1, count):
+        result = where(numbers < k, result, table[row * count + k])
+    return result
+
+
+_looked_up, _all_looked_up = inline(_look_up), componentwise(_look_up)
+
+
+@inline
+def _numbered(wells: Listed, numbers: Lanes) -> Well:
+    return Well(numbers, _all_looked_up(wells, wells.centre, wells.wells, numbers))
+
+
+@inline
+def _store_well(wells: Listed, field: Field, span: int, at: int, new: Well, chosen: Mask) -> None:
+    store(field.well, at, where(chosen, convert(new.label, np.int8), load(field.well, at)))
+    _store_all(wells, field.z, span, at, new.centre, chosen)
