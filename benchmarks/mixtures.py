@@ -45,7 +45,7 @@ def baseline_timer(program, dim, extent, v, words):
 def speed(dim=3, extent=32):
     print("| Potential | ns a site | measuring | over two wells | n + 1 | C | C over ours |")
     print("|---|" + "--:|" * 6)
-    lattice = {"dim": dim, "L": extent, "sigma2": SIGMA2}
+    lattice = {"dim": dim, "L": extent, "sigma2": SIGMA2, "update": ["heatbath", "cluster"]}
     with tempfile.TemporaryDirectory() as folder:
         program = build_baseline(Path(__file__).with_name("mixture_baseline.c"), Path(folder))
         for name, (table, words, *couplings) in CASES.items():

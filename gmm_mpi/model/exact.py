@@ -40,9 +40,9 @@ def lowest_wave(shape: Sequence[int], axis: int, kind: str) -> np.ndarray:
     return np.exp(1j * k * (np.indices(shape)[axis].ravel() + 0.5))
 
 
-def sphere_nodes(components: int, kappa: float) -> tuple[np.ndarray, np.ndarray]:
+def sphere_nodes(components: int, kappa: float, least: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """Points and weights of a Gauss rule that averages exp(κ cos θ) to SPHERE_ERROR."""
-    degree = 6  # that of the first harmonic which the rule gets wrong; it is even
+    degree = 2 * max(3, int(least / 2))  # that of the first harmonic which the rule gets wrong
     while degree * math.log(kappa / 2 + 1e-9) - math.lgamma(degree + 1) > math.log(SPHERE_ERROR):
         degree += 2
     angles = 2 * np.pi * np.arange(degree) / degree
@@ -83,6 +83,7 @@ def moments(
 ) -> dict[str, float]:
     """Thermal means on a lattice of up to 26 sites, or fewer with more wells. h and r are numbers
     or arrays of its shape. h acts on component 0, unless it has a last axis for the components.
+    A sphere is integrated to about 10⁻⁶, or for abs_m and chi at small σ to 10⁻⁴.
 
     With M = Σφ/N: m (of component 0), abs_m, m2, m4, chi and binder. With Σz/N: mz, mz2 and mz4.
     Per site: phi2, z_phi, z_links, action (also named energy), and specific_heat = Var(S)/N.
@@ -108,7 +109,10 @@ def moments(
     if potential.kind == "sphere":
         pulls = v**2 / sigma2**2 * abs(green - np.diag(np.diag(green))).sum(axis=1)
         pulls += v / sigma2 * np.linalg.norm(field @ green, axis=0)[0]
-        centres, weights = sphere_nodes(n, min(pulls.max(), 100))
+        # |M| has a kink at 0, which narrow wells do not smooth.
+        affordable = (2 ** (20 / sites) * 2 ** (n - 2)) ** (1 / (n - 1))
+        least = min(3 * v / math.sqrt(sigma2 * sites), affordable)
+        centres, weights = sphere_nodes(n, min(pulls.max(), 100), least)
         widths = np.ones(len(weights))
     if (terms := len(weights) ** sites) > 2**MAX_SITES:
         raise BadInput(f"exact sums reach 2^{MAX_SITES} terms, and these need {terms:.1e}")
@@ -126,8 +130,8 @@ def moments(
         # Away from the wells, with φ = vc + u, so that nothing cancels at small σ.
         force = field - v * z @ kinetic
         mean = v * z + (u := _times(force, green))
-        least = -0.5 * (_dot(force + field, v * z) + _dot(force, u))  # of the action
-        log_weight = np.log(weights / widths**n)[wells].sum(axis=1) + log_volume - least
+        lowest = -0.5 * (_dot(force + field, v * z) + _dot(force, u))  # of the action
+        log_weight = np.log(weights / widths**n)[wells].sum(axis=1) + log_volume - lowest
         m, mz, spread = mean.mean(axis=2), z.mean(axis=2), green.mean(axis=(-2, -1))
         square, mz2 = np.square(m).sum(axis=0), np.square(mz).sum(axis=0)
         values = {
@@ -142,7 +146,7 @@ def moments(
             "phi2": (_dot(mean, mean) + n * np.trace(green, axis1=-2, axis2=-1)) / sites,
             "z_phi": _dot(z * sharp, mean) / sites,
             "z_links": _dot(z @ hopping, z) / sites,
-            "action": n / 2 + least / sites,
+            "action": n / 2 + lowest / sites,
         }
         values["action2"] = values["action"] ** 2
         for axis, wave in enumerate(waves):

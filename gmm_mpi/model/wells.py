@@ -140,7 +140,7 @@ class Potential(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, cach
                 normal /= np.sqrt(np.square(normal).sum())
                 mirrored = centres - 2 * (centres * normal).sum(axis=1, keepdims=True) * normal
                 same = self._alike(mirrored, self.weights, self.widths)
-                if (same.sum(axis=1) == 1).all():
+                if same[a, b] and (same.sum(axis=1) == 1).all():
                     found.append(Mirror(normal, same.argmax(axis=1)))
         return found
 

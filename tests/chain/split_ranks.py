@@ -9,7 +9,16 @@ from mpi4py import MPI
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain, compile_kernels
-from tests.chain.cases import BOUNDARIES, CLUSTER, RANDOM_R, mazes, spec, varied
+from tests.chain.cases import (
+    BOUNDARIES,
+    CLUSTER,
+    POTENTIALS,
+    RANDOM_R,
+    mazes,
+    mixtures,
+    spec,
+    varied,
+)
 
 SHAPES = [(38,), (4, 4), (14, 22), (70, 150), (6, 10, 14), (4, 2, 6, 6)]
 world = MPI.COMM_WORLD
@@ -44,12 +53,16 @@ def comparisons():
                 yield case, grid
             terms = {"h": (Term("defect", 0.3, (1,) * len(shape)),), "r": (line, *RANDOM_R)}
             yield spec(shape, boundary=BOUNDARIES[::-1], measure=EXTRAS, **terms), grid
+            for case in mixtures(shape, measure=("action", "correlator", "profile")):
+                yield case, grid
+    for grid in grids((14, 22)):
+        yield spec((14, 22), potential=POTENTIALS["O(2)"]), grid  # which has a stiffness
     for grid in grids((70, 74)):
         for maze in mazes((70, 74)):
             yield spec((70, 74), (CLUSTER,)), grid, maze
 
 
-compile_kernels([spec((2,)).point], world)
+compile_kernels([case.point for case in (spec((2,)), *mixtures((2,)))], world)
 count = len([compare(*arguments) for arguments in comparisons()])
 if world.rank == 0:
     print(count)

@@ -14,7 +14,7 @@ from mpi4py import MPI
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain, compile_kernels
-from tests.chain.cases import CLUSTER, RANDOM_H, spec, varied
+from tests.chain.cases import CLUSTER, POTENTIALS, RANDOM_H, mixtures, spec, varied
 
 world, PAGE = MPI.COMM_WORLD, mmap.PAGESIZE
 protect = ctypes.CDLL(None).mprotect
@@ -47,8 +47,10 @@ def guarded(value, at_end, name=""):
 
 
 def cases():
+    yield spec((14, 22), potential=POTENTIALS["O(2)"])  # which has a stiffness
     for shape in SHAPES:
         yield from varied(shape)
+        yield from mixtures(shape, measure=("action", "correlator"))
         line = Term("defect", 0.7, (-1, *[None] * (len(shape) - 1)))
         site = Term("defect", 0.3, (0,) * len(shape))
         yield spec(shape, boundary=("open", "periodic"), h=(site,), r=(line,), measure=EXTRAS)
@@ -57,7 +59,7 @@ def cases():
         yield spec(shape, (CLUSTER,), v=9.0, start="plus")
 
 
-compile_kernels([spec((2,)).point], world)
+compile_kernels([case.point for case in (spec((2,)), *mixtures((2,)))], world)
 for case in cases():
     for axis in {0, len(case.point.shape) - 1}:
         grid = tuple(world.size if a == axis else 1 for a in range(len(case.point.shape)))

@@ -7,10 +7,12 @@ import numpy as np
 
 from gmm_mpi.cpu.block import Block
 from gmm_mpi.cpu.grid import neighbour
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, retyped, shifted
+from gmm_mpi.cpu.kernels.bits import first_lanes
+from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, retyped, shifted, store
 from gmm_mpi.cpu.split.link import Link, receive, send, wait
 from gmm_mpi.model.action import SEAM
 from gmm_mpi.rules.jit import inline
+from gmm_mpi.rules.lanes import LANES, mask_of, splat, where
 
 SELF = -1
 
@@ -41,7 +43,7 @@ def plan_halo(block: Block, components: int = 1) -> Halo:
         for way, at_seam in ((-1, part.start == 0), (1, part.stop == block.shape[axis])):
             peers.append(neighbour(block.grid, block.rank, axis, way) if split else SELF)
             signs.append(SEAM[block.boundary[axis]] if at_seam else 1)
-    room = 2 * components * int(max((outer * inner)[block.split_axes], default=0)) + 8
+    room = 2 * components * int(max((outer * inner)[block.split_axes], default=0)) + LANES
     outgoing, incoming = np.zeros((2, len(peers) * room))
     depth, sign = np.array(block.pairs), np.array(signs, np.int8)
     faces = len(peers), outer, depth, inner, np.array(peers), sign
@@ -60,8 +62,14 @@ def _copy(
 ) -> None:
     for row in range(rows):
         to, origin = shifted(target, row * target_step), shifted(source, row * source_step)
-        for i in range(length):
-            to[i] = origin[i] if sign > 0 else -origin[i] if sign else 0
+        if length == 1:
+            to[0] = origin[0] if sign > 0 else -origin[0] if sign else 0
+            continue
+        # By hand: the compiler's own vectors cost more in set-up than a small lattice's sweep.
+        for i in range(0, length, LANES):
+            values, inside = load(origin, i), mask_of(first_lanes(length - i))
+            values = values if sign > 0 else -values if sign else splat(0, values)
+            store(to, i, where(inside, values, load(to, i)))
 
 
 @inline
