@@ -20,7 +20,7 @@ from gmm_mpi.model.action import RANDOM_KINDS, Boundary, Model, Term
 from gmm_mpi.model.classes import expected_class
 from gmm_mpi.model.ising import mean_field_bound
 from gmm_mpi.model.rounding import default_precision
-from gmm_mpi.sampling.thermalization import whole_sums
+from gmm_mpi.sampling.thermalization import length, whole_columns
 from gmm_mpi.spec import ChainSpec, Point, Start, digest, model_form
 from gmm_mpi.store.blocksums import span
 from gmm_mpi.store.reader import Store
@@ -143,8 +143,8 @@ class Search:
 
     def _lengths(self, task: Task) -> np.ndarray:
         """|Σz| at each measurement."""
-        names = ["z", "z_links"] if self.model.potential.has_signs else ["z_fixed", "links_fixed"]
-        return whole_sums(task.chain.point, self.stored[task.chain.id].series(names))[0]
+        name = whole_columns(task.chain.point)[0]
+        return length(self.stored[task.chain.id].series([name])[name])
 
     def _offset(self, *lengths: np.ndarray) -> float:
         z2, n = np.concatenate(lengths) ** 2, self.model.potential.components

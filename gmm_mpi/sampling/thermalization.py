@@ -9,7 +9,6 @@ Under local updates a critical lattice has quiet spells, which look settled and 
 chain must therefore also outlast the relaxation time that the size of its fluctuations implies.
 """
 
-from collections.abc import Mapping
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -67,13 +66,18 @@ def is_correlated(sums: list[int]) -> bool:
     return scatter(sums, lag=1) > MOST_CORRELATION * scatter(sums)
 
 
-def whole_sums(point: Point, columns: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """|Σz|, Σzz over links, and the main component of Σz, in units of the longest centre. No
-    split changes a bit of them."""
-    if point.model.potential.has_signs:
-        return [abs(columns["z"]), columns["z_links"], columns["z"]]
-    z = columns["z_fixed"].reshape(-1, point.model.potential.components).T / GRAINS
-    return [np.sqrt(sum(z * z)), columns["links_fixed"] / GRAINS, z[point.model.main_component]]
+def whole_columns(point: Point) -> tuple[str, str, int]:
+    """Those of Σz and of Σzz over links that no split changes, and their grains in a unit."""
+    return (
+        ("z", "z_links", 1)
+        if point.model.potential.has_signs
+        else ("z_fixed", "links_fixed", GRAINS)
+    )
+
+
+def length(z: np.ndarray) -> np.ndarray:
+    """Of each row, by operations that round alike on every machine."""
+    return np.sqrt(sum(z.T * z.T)) if z.ndim > 1 else abs(z)
 
 
 class Thermalizer:
@@ -93,7 +97,10 @@ class Thermalizer:
         stride = max(1, block // SAMPLES_PER_BLOCK)
         rows = chain.sample(min(most, check - start), every=stride, extras=False)
         moments = np.arange(start // stride + 1, chain.step // stride + 1) * stride
-        values = np.array(whole_sums(self.point, rows), np.int64).T
+        *names, grains = whole_columns(self.point)
+        z, links = (rows[name] / grains for name in names)
+        signed = z[:, self.point.model.main_component] if z.ndim > 1 else z
+        values = np.array([length(z), links, signed], np.int64).T
         blocks = (moments - check // 2 - 1) // block
         np.add.at(self.window, blocks, values[:, : self.window.shape[1]])
         if chain.step < check:
