@@ -25,9 +25,9 @@ CASES = {
     "4 Potts states": ({"kind": "potts", "states": 4}, "potts 4", 1.2, 0.96),
     "5 Potts states": ({"kind": "potts", "states": 5}, "potts 5", 1.3, 1.05),
     "6 clock states": ({"kind": "clock", "states": 6}, "clock 6", 1.3, 0.94),
-    "O(2)": ({"kind": "sphere", "components": 2}, "sphere 2", 1.3, 0.938),
-    "O(3)": ({"kind": "sphere", "components": 3}, "sphere 3", 1.6, 1.152),
-    "O(4)": ({"kind": "sphere", "components": 4}, "sphere 4", 1.85, 1.334),
+    "O(2)": ({"kind": "sphere", "components": 2}, "sphere 2", 1.3, 0.9365),
+    "O(3)": ({"kind": "sphere", "components": 3}, "sphere 3", 1.6, 1.151),
+    "O(4)": ({"kind": "sphere", "components": 4}, "sphere 4", 1.85, 1.329),
 }
 TWO_WELLS = (0.8411, 0.6602)
 BINS = 40  # the baseline times whole multiples of so many steps

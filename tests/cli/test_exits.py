@@ -83,7 +83,7 @@ def test_help_is_printed_once(mpirun):
     ("statement", "heavy"),
     [
         ("import gmm_mpi.cli as c; c.program(['--help'], standalone_mode=False)", "numpy mpi4py"),
-        ("from gmm_mpi import Study", "numpy mpi4py"),
+        ("from gmm_mpi import Study", "numba scipy h5py mpi4py"),
         ("from gmm_mpi import load, analyze", "numba mpi4py.MPI"),
         (
             "from gmm_mpi import run, Chain; import gmm_mpi.campaign.critical",
