@@ -1,9 +1,9 @@
-"""Lattice Monte Carlo for a scalar field whose potential is a mixture of two Gaussians."""
+"""Lattice Monte Carlo for a scalar field whose potential is a mixture of Gaussians."""
 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Imported on first use: analysis needs no MPI, and sampling no SciPy.
 _HOMES = {

@@ -20,7 +20,7 @@ COMMANDS = [*parallel.COMMANDS, *serial.COMMANDS]
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key of it.")
 @click.pass_context
 def program(ctx: click.Context, output: str | None, overrides: tuple[str, ...]) -> None:
-    """Lattice Monte Carlo for a scalar field whose potential is a mixture of two Gaussians.
+    """Lattice Monte Carlo for a scalar field whose potential is a mixture of Gaussians.
 
     With no command, runs the built-in 2D study into ./gmm_output, and prints v_c and the exponents.
 
