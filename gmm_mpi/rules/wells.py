@@ -91,8 +91,10 @@ def below(count: Lanes, word: Lanes) -> Lanes:
 
 @inline
 def _try(b: Lanes, n: int, proposal: Lanes, test: Lanes) -> tuple[Lanes, Mask]:
-    """One of Wood's tries for 1 − cos θ (Commun. Stat. Simul. 23, 157), in a form in which nothing
-    cancels. It needs t ~ Beta(½(n − 1), ½(n − 1)); for n = 4 the test thins a uniform t to that."""
+    """One of Wood's tries for 1 − cos θ, in a form in which nothing cancels.
+
+    It needs t ~ Beta(½(n − 1), ½(n − 1)); for n = 4 the test thins a uniform t to that.
+    """
     t = uniform(proposal, b)
     if n == 2:
         t = sincos(proposal, b)[0]

@@ -126,7 +126,7 @@ def test_a_first_order_transition_has_a_place_and_no_exponents(tmp_path):
 
 
 def test_a_heavy_middle_well_is_seen_to_make_it_first_order(tmp_path):
-    """Blume and Capel's model has its transition at T = 0.5 for Δ = 1.98789 (Kwak et al., 2015)."""
+    """Blume and Capel's model has its transition at T = 0.5 for Δ = 1.98789."""
     heavy = {"kind": "three-wells", "weight": math.exp((1.98789 - 2) / 0.5)}
     result = analysed(tmp_path, L=[16, 24], potential=heavy, steps=3000)
     assert "first order" in result.estimates["nu"].reason
@@ -154,12 +154,12 @@ def test_a_cold_start_is_trusted_only_in_the_deepest_well(weight, is_trusted, tm
 
 
 def test_o2_in_2d_has_a_stiffness_and_no_exponents(tmp_path):
-    """At the XY model's transition, K = 1.1199, L = 16 has 0.7254 (Hasenbusch, 2005)."""
+    """At the XY model's transition, K = 1.1199, L = 16 has 0.7254."""
     couplings = [0.95, 1.0, math.sqrt(1.1199)]
     keys = {"measure": ["correlator", "profile"], "snapshot_every": 2000}
     result = analysed(tmp_path, True, L=[8, 16], v=couplings, potential=table("O(2)"), **keys)
     assert all("Kosterlitz-Thouless" in x.reason for x in result.estimates.values())
-    assert any("L = 16 passes 2/π at v = 1.0" in note for note in result.notes)
+    assert any("L = 16 passes 2/π between v = 1 and 1.058" in note for note in result.notes)
     row = summarize(tmp_path)[-1]
     assert abs(row["stiffness"] - 0.7254) < 4 * row["stiffness_err"] < 0.03
     assert {"stiffness", "potential", "modes", "snapshots"} <= figures(tmp_path)

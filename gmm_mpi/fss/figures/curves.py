@@ -113,7 +113,7 @@ def _draw(
 ) -> None:
     fitted = {size.point.shape for size in result.sizes}
     # Lines guide the eye where nothing is known between the points.
-    look = {"ls": "none" if result.axis == COUPLING or window else ":"}
+    look = {"ls": "none" if (result.axis == COUPLING and name != "stiffness") or window else ":"}
     shapes = list(dict.fromkeys(p.point.shape for p in result.points))
     for shape, data in simulated(result, name).items():
         i, length, label = shapes.index(shape), min(shape), canvas.size_text(shape)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from gmm_mpi.fss.figures import canvas
 from gmm_mpi.fss.figures.canvas import styled
@@ -22,7 +23,7 @@ def potential(result: Findings) -> Figure | None:
         return None
     point = (result.showcase(result.points) or result.points)[-1].point
     v, sigma2, n = point.v, point.model.sigma2, wells.components
-    reach = v * wells.radius + 2.5 * math.sqrt(point.model.widest_sigma2)
+    reach = 1.2 * v * wells.radius + 2.5 * math.sqrt(point.model.widest_sigma2)
     x, (figure, (ax,)) = np.linspace(-reach, reach, 201), canvas.panels()
     if n == 1 or not wells.has_numbers:
         values = theory.potential(
@@ -41,11 +42,8 @@ def potential(result: Findings) -> Figure | None:
         values = theory.potential(np.stack(np.meshgrid(x, x), axis=2) @ plane.T, sigma2, v, wells)
         values -= values.min()
         top = max(min(HIGHEST, values.max() / 3), 1.5 * values[100, 100])
-        figure.colorbar(
-            ax.contourf(x, x, values, np.linspace(0, top, 13), extend="max"),
-            label="$V$",
-            format="%.3g",
-        )
+        levels = MaxNLocator(12).tick_values(0, top)
+        figure.colorbar(ax.contourf(x, x, values, levels, extend="max")).ax.set_title("$V$")
         within = wells.centres @ plane
         marks = v * within[np.isclose(within @ plane.T, wells.centres).all(axis=1)]
         canvas.points(ax, marks[:, 0], marks[:, 1], None, 1)

@@ -186,12 +186,14 @@ def _voted(result: ModelResult) -> list[tuple[Estimate, str]]:
 
 
 def _stiffness(size: Size) -> str:
-    """Where it passes 2/π, by a straight line between two couplings; or else its nearest value."""
+    """The couplings between which it passes 2/π, or else its nearest value."""
+
+    def text(resamples: np.ndarray) -> str:
+        return with_error(resamples[0], Estimate(resamples).error)
+
     rows = [(p.point.v, p.moments[STIFFNESS]) for p in size.points]
     for (low, below), (high, above) in pairwise(rows):
         if below[0] < JUMP <= above[0]:
-            place = Estimate(low + (high - low) * (JUMP - below) / (above - below))
-            return f"passes 2/π at v = {with_error(place.value, place.error)}"
+            return f"passes 2/π between v = {low:g} and {high:g}: {text(below)} to {text(above)}"
     v, nearest = min(rows, key=lambda row: abs(row[1][0] - JUMP))
-    value = with_error(nearest[0], Estimate(nearest).error)
-    return f"is {value} at v = {v:g}, against 2/π = {JUMP:.4f}"
+    return f"is {text(nearest)} at v = {v:g}, against 2/π = {JUMP:.4f}"
