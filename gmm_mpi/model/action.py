@@ -163,14 +163,16 @@ class Model:
         """Empty if it can have one."""
         if self.dim == 1:
             return "there is no transition in one dimension; run dim = 2 or more for one"
+        if self.dim == 2 and self.has_random_field and self.potential.shape:
+            return "no transition is sought in a random field in two dimensions"
         if self.dim == 2 and self.has_random_field:
             return "a random field leaves no transition in two dimensions; run dim = 3 for one"
         if self.mean_h:
             return "a uniform field leaves no transition; remove the constant linear term for one"
         if not (self.potential.is_symmetric and self.potential.mirrors):
             return (
-                "these wells have no mirrors that make M vanish, so v alone tunes no critical "
-                "point. If they should have, centre them on the origin, and give eight digits"
+                "the analysis needs mirrors that make M vanish, and these wells lack them. Centre "
+                "a symmetric mixture on the origin; any other needs two couplings tuned"
             )
         if self.potential.kind == "sphere":
             fields = {term.component for term in self.linear if term.kind in RANDOM_KINDS}

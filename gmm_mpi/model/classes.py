@@ -1,5 +1,6 @@
 """What symmetry says of a model's transition, before anything is sampled."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from gmm_mpi.model.action import Model
@@ -48,6 +49,7 @@ CLASSES = {
 }
 
 
+@lru_cache(maxsize=64)
 def symmetry(potential: Potential) -> str:
     """A key of CLASSES, or empty. Polygons of five corners or more act as the circle does."""
     rank, mirrors = potential.rank, len(potential.mirrors)

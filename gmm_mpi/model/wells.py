@@ -122,27 +122,32 @@ class Potential(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, cach
         """Whether a site holds the number of its well, beside the centre."""
         return self.kind not in ("two-wells", "sphere")
 
-    def _alike(self, centres: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    def _alike(
+        self, centres: np.ndarray, *others: np.ndarray, within: float = TOLERANCE
+    ) -> np.ndarray:
         """Whether row i of `centres` is the centre of well j, and the two agree in `others`."""
-        same = abs(centres[:, None] - self.centres).max(axis=2) <= TOLERANCE * self.radius
+        same = abs(centres[:, None] - self.centres).max(axis=2) <= within * self.radius
         for values in others:
             same &= abs(values[:, None] - values) <= TOLERANCE * values
         return same
 
-    @cached_property
-    def mirrors(self) -> list[Mirror]:
+    def mirrors_within(self, tolerance: float) -> list[Mirror]:
         """All through the origin that move some well. Each swaps a pair, which gives its normal."""
         found: list[Mirror] = []
-        centres, apart = self.centres, ~self._alike(self.centres)
+        centres, apart = self.centres, ~self._alike(self.centres, within=tolerance)
         for a, b in combinations(range(len(centres)), 2):
             if apart[a, b] and not any(mirror.images[a] == b for mirror in found):
                 normal = centres[a] - centres[b]
                 normal /= np.sqrt(np.square(normal).sum())
                 mirrored = centres - 2 * (centres * normal).sum(axis=1, keepdims=True) * normal
-                same = self._alike(mirrored, self.weights, self.widths)
+                same = self._alike(mirrored, self.weights, self.widths, within=tolerance)
                 if same[a, b] and (same.sum(axis=1) == 1).all():
                     found.append(Mirror(normal, same.argmax(axis=1)))
         return found
+
+    @cached_property
+    def mirrors(self) -> list[Mirror]:
+        return self.mirrors_within(TOLERANCE)
 
     @cached_property
     def orbits(self) -> np.ndarray:

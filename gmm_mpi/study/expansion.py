@@ -50,7 +50,9 @@ class Sampling:
             raise BadInput("this study has no seed yet: give it one, or call with_seed")
         starts = STARTS[self.start]
         if self.start == "mixed" and self.point.model.potential.has_numbers:
-            starts += ("half",)  # which tells the stable phase at a first-order transition
+            # At a first-order transition, the first two find a phase each, and the last the stable.
+            rival = self.point.model.potential.rival_start
+            starts = ("plus", rival, "minus" if rival == "hot" else "hot", "half")
         return ChainSpec(self.point, self.seed, realization, index, starts[index % len(starts)])
 
     def tasks(self) -> list[Task]:

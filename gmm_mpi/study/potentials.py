@@ -7,7 +7,8 @@ from gmm_mpi.model.wells import MAX_WELLS, PARAMETERS, Potential, Well
 from gmm_mpi.study.conversion import BadKey, Keys
 
 LISTS = ("centres", "weights", "widths")
-WIDTHS = (1e-3, 1e3)
+WIDTHS, SHORTEST = (1e-3, 1e3), 1e-3
+NEARLY = 1e-3  # of the longest centre; a symmetry that fails by less was typed with too few digits
 
 _shared = lru_cache(maxsize=64)(Potential)  # scans then find its mirrors once
 
@@ -28,7 +29,21 @@ def build_potential(table: Keys) -> Potential:
     for width in (x for x in widths if x > 0 and not WIDTHS[0] <= x <= WIDTHS[1]):
         problem = "a width must lie from {:g} to {:g}, not {:g}: scale sigma2"
         raise BadKey(problem.format(*WIDTHS, width), ("widths",))
-    return _shared(kind, 0, tuple(map(Well, centres, weights, widths)))
+    return _mixture(tuple(map(Well, centres, weights, widths)))
+
+
+@lru_cache(maxsize=64)
+def _mixture(wells: tuple[Well, ...]) -> Potential:
+    potential = Potential("mixture", listed=wells)
+    if potential.radius < SHORTEST:
+        raise BadKey(f"the longest must be 0, or {SHORTEST:g} at least: scale v", ("centres",))
+    if len(potential.mirrors_within(NEARLY)) > len(potential.mirrors):
+        raise BadKey(
+            "they are nearly symmetric, but not to eight digits. Give so many, or use a named "
+            f"kind; or else break the symmetry by more than {NEARLY:g}",
+            ("centres",),
+        )
+    return potential
 
 
 def _for_each(table: Keys, key: str, wells: int) -> list[float]:

@@ -196,3 +196,46 @@ def test_until_reaches_its_target_and_refuses_what_has_no_critical_point(tmp_pat
     assert_covers(v_c, math.sqrt(math.log(1 + 3**0.5) / 1.5), 7e-4)
     with pytest.raises(BadInput, match="Kosterlitz-Thouless"):
         gmm_mpi.run(Study(**keys, potential=table("O(2)")), tmp_path / "xy", until={"v_c": 1e-3})
+
+
+def test_a_rare_visit_to_the_other_phase_does_not_spoil_reweighting(tmp_path):
+    keys = {"dim": 3, "L": [6, 8], "sigma2": 0.05, "v": [0.836, 0.842], "thermalize": 2000}
+    keys |= {"potential": table("5 Potts"), "steps": 25_000, "seed": 2}
+    for block in (0, 250):
+        result = analysed(tmp_path / str(block), block=block, **keys)
+        for size in result.sizes:
+            grid = np.concatenate([np.linspace(*ends, 50) for ends in size.intervals])
+            assert size.ratio("binder")(size.curves(grid))[0].max() < 1 / 3
+        if block:
+            assert any("too coarse" in note for note in result.notes)
+        else:
+            assert_covers(result.estimates["v_c"], 0.844, 3e-3)  # as L = 20 has it
+
+
+STUCK = {
+    "order below a first-order transition": {
+        "potential": table("5 Potts"), "dim": 3, "L": 16, "v": 0.843, "chains": 1,
+    },
+    "wells that differ in component 1": {
+        "potential": {"kind": "mixture", "centres": [[0, 1], [0, -1]], "weights": [1, 1.02]},
+        "L": 32, "v": 0.9,
+    },
+    "a basin of many light wells": {
+        "potential": {"kind": "mixture", "centres": [1, -1, 0.02, -0.02],
+                      "weights": [3, 3, 2, 2]},
+        "L": 16, "v": 2.5, "start": "cold",
+    },
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", STUCK)
+def test_a_metastable_chain_is_withheld(name, tmp_path):
+    analysed(tmp_path, sigma2=0.05, steps=1500, thermalize=200, **STUCK[name])
+    (row,) = summarize(tmp_path)
+    assert row["reason"] and row["abs_m"] is None
+
+
+def test_an_idle_component_does_not_make_ising_first_order(tmp_path):
+    couplings, wells = {"start": 0.69, "stop": 0.73, "count": 5}, {"kind": "clock", "states": 2}
+    result = analysed(tmp_path, L=[8, 16, 32], sigma2=0.05, v=couplings, potential=wells)
+    assert_covers(result.estimates["gamma_over_nu"], 1.75, 0.1)

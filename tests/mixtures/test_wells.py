@@ -74,12 +74,12 @@ def test_mirrors_do_not_depend_on_a_rotation_a_scale_or_the_order(states, seed, 
         mixture([1, -1], weights=[1, 1.001]),
         mixture([1, -1], widths=[1, 1.001]),
         mixture([0, 2]),
-        mixture([[1, 0], [-0.5, 0.866], [-0.5, -0.866]]),  # one mirror is left
+        mixture([[1, 0], [-0.5, 0.87], [-0.5, -0.87]]),  # one mirror is left
     ],
 )
 def test_a_near_symmetry_is_none(table):
     point = point_of(table)
-    assert not point.model.is_symmetric and "eight digits" in point.model.why_no_transition
+    assert not point.model.is_symmetric and "lack them" in point.model.why_no_transition
     assert point.has_clusters == (point.model.potential.components == 2)
 
 
@@ -94,6 +94,8 @@ def test_a_near_symmetry_is_none(table):
         (mixture([[1] * 5]), {}, "1 to 4 numbers, not 5"),
         (mixture([1, float("nan")]), {}, "potential.centres"),
         (mixture([1, "a"]), {}, "potential.centres: expected a number"),
+        (mixture([[1, 0], [-0.5, 0.866], [-0.5, -0.866]]), {}, "nearly symmetric"),
+        (mixture([1e-200, -1e-200]), {}, "0.001 at least"),
         (mixture([1, 1]), {}, "wells 0 and 1 coincide"),
         (mixture([1, -1], weights=[1, 0]), {}, "a weight must be positive and finite, not 0"),
         (mixture([1, -1], weights=[1, float("inf")]), {}, "a weight must be positive and finite"),
@@ -101,7 +103,7 @@ def test_a_near_symmetry_is_none(table):
         (mixture([1, -1], widths=[1, 1e-9]), {}, "a width must lie from 0.001 to 1000"),
         (mixture([1, -1], weights=[1, 2, 3]), {}, "one for each of 2 centres, not 3"),
         (mixture([0, 1]), {"update": ["heatbath", "cluster"]}, "update: .* no mirror"),
-        (mixture([0, 1]), {"v": "critical"}, "no mirrors that make M vanish"),
+        (mixture([0, 1]), {"v": "critical"}, "needs mirrors that make M vanish"),
         (mixture([1, -1], widths=2), {"quadratic": {"kind": "constant", "strength": -2}}, "width²"),
         ({"kind": "mixture", "centers": [1]}, {}, "did you mean 'centres'"),
         ({"kind": "three-wells", "weight": -1}, {}, "a weight must be positive"),

@@ -15,12 +15,13 @@ from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.measurements import twist_axis
 from gmm_mpi.model.action import Model
-from gmm_mpi.model.classes import expected_class, why_no_exponents
+from gmm_mpi.model.classes import expected_class, symmetry, why_no_exponents
 from gmm_mpi.store.features import EXTRA
 
 STIFFNESS = f"{EXTRA}stiffness"  # among a point's moments
 JUMP = 2 / math.pi  # of the stiffness, at a Kosterlitz-Thouless transition
 STEEPER = 0.3  # than the class's 1/ν; a tricritical point's lies 0.4 or more above it
+STEEPER_THAN_HALF = 0.4  # of d, if the class is unknown; a first-order transition has d
 FLATTEST = 0.7  # in 2D; at a Kosterlitz-Thouless transition small sizes show about 0.4
 CLEAR = 2  # errors
 LEAST_DIP = 0.1  # of U; three Potts states have a shallower one, which stays
@@ -34,20 +35,20 @@ def judge(result: ModelResult) -> bool:
     """Whether the fits of a critical point may go on. If not, all is withheld but a location."""
     model, expected = result.model, expected_class(result.model)
     reason = why_no_exponents(model)
-    if expected.order == "kosterlitz-thouless":
+    rises = _rises(result) if model.potential.has_numbers else []
+    signs, doubt = _signs_of_a_jump(result, rises) if model.potential.has_numbers else ([], "")
+    if signs:
+        result.notes.append(f"Signs of a first-order transition: {'; '.join(signs)}.")
+    if signs and expected.order != "first-order":
+        reason = "the transition is first order, or too near a tricritical point"
+    if signs or expected.order == "first-order":
+        result.estimates["v_c"] = _location(result, rises)
+    elif reason:
         measured = (size for size in result.sizes if twist_axis(size.point) is not None)
         result.notes += [f"The stiffness of L = {x.length} {_stiffness(x)}." for x in measured]
-    elif model.potential.has_numbers:
-        rises = _rises(result)
-        signs, doubt = _signs_of_a_jump(result, rises)
-        if signs:
-            result.notes.append(f"Signs of a first-order transition: {'; '.join(signs)}.")
-            reason = reason or "the transition is first order, or too near a tricritical point"
-        if reason:
-            result.estimates["v_c"] = _location(result, rises)
-        elif doubt:
-            result.withhold(doubt)
-            return False
+    elif doubt:
+        result.withhold(doubt)
+        return False
     if reason:
         result.why_no_exponents = reason
         result.withhold(reason)
@@ -96,7 +97,7 @@ def _signs_of_a_jump(result: ModelResult, rises: list[Rise]) -> tuple[list[str],
         deepening = Estimate(np.minimum(low, 0) * large.length / small.length - lower)
         if lower[0] < -LEAST_DIP and low[0] < 0 and deepening.value > CLEAR * deepening.error:
             signs.append(
-                f"U dips to {low[0]:.2f} and {lower[0]:.2f} at L = {small.length}, {large.length}"
+                f"U dips by {-low[0]:.2f} and {-lower[0]:.2f} at L = {small.length}, {large.length}"
             )
     if len(rises) > 1:
         (small, _, gentle), (large, _, steep) = _far_apart(rises, [x[0].length for x in rises])
@@ -108,8 +109,8 @@ def _signs_of_a_jump(result: ModelResult, rises: list[Rise]) -> tuple[list[str],
             signs.append(f"{seen}, where first order has L^{model.dim}")
         elif y.value + y.error > most:
             doubt = f"{seen}, which may be first order: raise `steps`, or add a larger size"
-        elif model.dim == 2 and not known and y.value < FLATTEST:
-            doubt = f"{seen}, as at a Kosterlitz-Thouless transition: add a larger size"
+        elif model.dim == 2 and not known and y.value - CLEAR * y.error < FLATTEST:
+            doubt = f"{seen}, which may be Kosterlitz-Thouless: raise `steps`, or add a larger size"
     return signs, doubt
 
 
@@ -129,7 +130,7 @@ def _hysteresis(result: ModelResult) -> list[PointAverages]:
 def _steepest(model: Model) -> float:
     """The largest 1/ν that passes for that of an ordinary critical point."""
     known = expected_class(model).one_over_nu
-    return known + STEEPER if known else 0.85 * model.dim
+    return known + STEEPER if known else model.dim / 2 + STEEPER_THAN_HALF
 
 
 def confirm(result: ModelResult) -> None:
@@ -145,7 +146,10 @@ def confirm(result: ModelResult) -> None:
 
 
 def _lowest_binder(size: Size) -> np.ndarray:
+    """Over that of disorder, which is negative if M fluctuates more in some directions."""
+    potential, n = size.point.model.potential, size.point.model.potential.components
     values = _binder(size, np.concatenate([np.linspace(*ends, 9) for ends in size.intervals]))
+    values -= 0 if symmetry(potential) and potential.rank == n else 1 - 3 * n / (n + 2)
     return values[:, np.nanargmin(values[0] + CLEAR * jackknife.error(values))]
 
 

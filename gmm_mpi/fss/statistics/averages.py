@@ -19,7 +19,6 @@ from gmm_mpi.spec import Point
 from gmm_mpi.store import StoredChain, blocksums
 from gmm_mpi.store.features import EXTRA, dot
 from gmm_mpi.store.parts import Arrays
-from gmm_mpi.store.upgrade import STEEPEST
 
 BLOCK_LENGTH = 30  # in units of τ; errors then come out about 2% low
 FEWEST_BLOCKS = 10
@@ -63,11 +62,14 @@ class PointAverages:
     def span(self, held: bool = False) -> float:
         return blocksums.held_span(self.point) if held else blocksums.span(self.point) / self.zoom
 
-    @property
+    @cached_property
     def is_too_steep(self) -> bool:
-        """Whether its weights change too much between the nodes for any reweighting."""
-        steepness = self.span() * math.sqrt(self.spread())
-        return steepness > STEEPEST and not self.point.model.potential.has_signs
+        """Whether ⟨M²⟩ changes so abruptly between the nodes that no polynomial follows it."""
+        m2 = self.means["grid_m2"]
+        if self.point.model.potential.has_signs or m2.shape[1] < len(blocksums.NODES):
+            return False
+        last_terms = abs(m2[0] @ blocksums.TO_CHEBYSHEV[:, -2:]).sum()
+        return bool(last_terms > max(jackknife.error(self.moments["m2"]), 1e-4 * m2[0].min()))
 
     def reach(self, held: bool = False) -> float:
         """How far from the simulated v reweighting may go. The share of the samples that keep

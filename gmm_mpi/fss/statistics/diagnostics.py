@@ -72,7 +72,7 @@ def _diagnosed(samples: Samples) -> Diagnostics:
         binned[name] = autocorrelation(residuals[name], means)
         times[name] = _unbinned(binned[name], samples, name, means)
 
-    watched = ["abs_m", "energy"] if symmetric else ["abs_m", "energy", "m"]
+    watched = ["abs_m", "energy", *([] if symmetric else filter(_is_component, samples.traces))]
     slowest = max(0.5, *(times[name].tau for name in [*watched, "m2"]))
     drift, starts = (
         [_p_value(residuals[name], binned[name], mask) for mask in masks for name in watched]
@@ -125,6 +125,10 @@ def _diagnosed(samples: Samples) -> Diagnostics:
     return replace(found, reason=reason)
 
 
+def _is_component(name: str) -> bool:
+    return name == "m" or name.startswith("m_")
+
+
 def _centred(samples: Samples, name: str) -> list[np.ndarray]:
     """About the realization's mean, not the chain's: chains that disagree then lengthen τ."""
     traces, realization = samples.traces[name], samples.realization
@@ -136,14 +140,19 @@ def _centred(samples: Samples, name: str) -> list[np.ndarray]:
 def _thermal_variance(samples: Samples, name: str, centred: bool) -> float:
     group = samples.realization[samples.owner]
 
-    def totals(column: str) -> np.ndarray:
-        x = samples.cells[column]
-        return np.bincount(group, samples.counts * (x if x.ndim == 1 else at_simulated_v(x)))
+    def totals(x: np.ndarray) -> np.ndarray:
+        return np.bincount(group, samples.counts * x)
 
-    squares = totals(SQUARES[name])
-    if centred:
-        column = "mean_energy" if name == "energy" else f"grid_{name}"
-        squares -= totals(column) ** 2 / np.bincount(group, samples.counts)
+    def at_v(column: str) -> np.ndarray:
+        x = samples.cells[column]
+        return at_simulated_v(x) if column.startswith("grid_") else x
+
+    column = "mean_energy" if name == "energy" else f"grid_{name}"
+    if _is_component(name):  # the variance of all stands for that of each
+        name, column = "m", "grid_m_vector" if samples.point.model.potential.shape else "grid_m"
+    squares = totals(at_v(SQUARES[name]))
+    for x in at_v(column).reshape(len(group), -1).T if centred else ():
+        squares -= totals(x) ** 2 / np.bincount(group, samples.counts)
     return max(float(squares.sum() / samples.counts.sum()), np.finfo(float).tiny)
 
 

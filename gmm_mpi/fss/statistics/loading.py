@@ -6,7 +6,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -22,7 +22,8 @@ Directories = str | os.PathLike | Iterable[str | os.PathLike]
 CELLS = 600  # a point's rows are cut at least so finely, before τ sets the jackknife's blocks
 TRACE_BINS = 2**16  # longer histories are binned before τ is measured
 READ_VALUES = 2**22
-GENTLE = 2.0  # standard deviations of ΔS at a grid's end, up to which its polynomial is faithful
+# ΔS at the end of a grid whose polynomial is faithful: its standard deviation, and its largest.
+GENTLE, EXTREME = 2.0, 8.0
 
 
 @dataclass(frozen=True)
@@ -178,10 +179,18 @@ def read_samples(chains: list[StoredChain], reweight: bool) -> Samples:
 
 
 def _zoom(chains: list[StoredChain]) -> float:
-    """Near a first-order transition the weights give out far inside the usual grid."""
-    first = [chain for chain in chains if realization_of(chain) == realization_of(chains[0])]
-    forces = [chain.series("z_force", 0, TRACE_BINS)["z_force"] for chain in first[:64]]
-    return max(1.0, np.concatenate(forces).std() * blocksums.span(chains[0].spec.point) / GENTLE)
+    """Near a first-order transition the weights give out far inside the usual grid, even if the
+    other phase was visited only once."""
+    zoom, span = 1.0, blocksums.span(chains[0].spec.point)
+    for _, own in groupby(chains, realization_of):
+        forces = (rows["z_force"] for chain in own for rows in pieces(chain))
+        facts = [(len(x), x.mean(), x.var(), x.min(), x.max()) for x in forces]
+        counts, means, variances, lows, highs = np.transpose(facts)
+        mean = np.average(means, weights=counts)
+        deviation = math.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))
+        furthest = max(highs.max() - mean, mean - lows.min())
+        zoom = max(zoom, span * deviation / GENTLE, span * furthest / EXTREME)
+    return zoom
 
 
 def at_simulated_v(grid: np.ndarray) -> np.ndarray:
@@ -212,12 +221,17 @@ def _as_stored(rows: Arrays, reweight: bool) -> Arrays:
 
 
 def _watched(point: Point, columns: Arrays) -> Arrays:
+    """Where M has a mean, its other components are "m_0" and so on."""
     if "log_weight" in columns:
-        moments = {name: at_simulated_v(columns[f"grid_{name}"]) for name in ("m", "abs_m", "m2")}
-        return moments | {"energy": columns["mean_energy"]}
-    m = columns["phi"] / point.sites
-    m2, energy = features.dot(point, m, m), columns["z_force"] / point.sites
-    return {"m": features.main(point, m), "abs_m": np.sqrt(m2), "m2": m2, "energy": energy}
+        m = at_simulated_v(columns.get("grid_m_vector", columns["grid_m"]))
+        m2, length = (at_simulated_v(columns[f"grid_{name}"]) for name in ("m2", "abs_m"))
+        energy = columns["mean_energy"]
+    else:
+        m, energy = columns["phi"] / point.sites, columns["z_force"] / point.sites
+        length = np.sqrt(m2 := features.dot(point, m, m))
+    found = {"m": features.main(point, m), "abs_m": length, "m2": m2, "energy": energy}
+    others = range(0 if point.model.is_symmetric else point.model.potential.components)
+    return found | {f"m_{a}": m[:, a] for a in others if a != point.model.main_component}
 
 
 def _binned(series: np.ndarray, size: int) -> np.ndarray:

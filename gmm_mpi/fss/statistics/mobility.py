@@ -7,12 +7,14 @@ import numpy as np
 
 from gmm_mpi.fss.statistics.loading import Samples, at_simulated_v
 from gmm_mpi.model.action import Model
+from gmm_mpi.model.classes import expected_class
 from gmm_mpi.model.potential import has_rival_minima
 from gmm_mpi.spec import Update, default_step
 
 HEATBATH = Update("heatbath")
 FLIPS_PER_SITE = 5
 ORDERED = 0.3  # a mean |z| above which M may sit in one of two wells
+DEEP = 0.95  # and one that lies beyond any first-order transition between like wells
 APART, FEWEST_ROWS = (
     3,
     100,
@@ -31,8 +33,8 @@ def why_stuck(samples: Samples, steps: int) -> str:
         return ""
     if not potential.has_signs and _has_untried_well(samples):
         return (
-            "the chains may be held in a well that is only metastable, and none began in a rival "
-            'one: take `start = "mixed"`, and two `chains` or more'
+            "the chains may be held in a phase that is only metastable, and none began in a rival "
+            'one: take `start = "mixed"`, and four `chains`'
         )
     if point.has_clusters and potential.is_transitive:
         # Clusters carry any chain to a uniform ground state, but do not move a pinned wall.
@@ -81,24 +83,29 @@ def two_phases(samples: Samples) -> Phases | None:
 
 
 def _is_in_deepest_well(samples: Samples, rate: float) -> bool:
-    """Whether all began in a well whose weight beats its rivals' by more than flips can make up."""
+    """Whether all began in a well that outweighs all its rivals by more than flips can make up."""
     point, potential = samples.point, samples.point.model.potential
     is_plain = not (point.model.terms or np.ptp(potential.widths) or potential.is_transitive)
     is_cold = all(chain.spec.start == "plus" for chain in samples.chains)
     if not (is_plain and is_cold and _has_uniform_ground(point.model) and HEATBATH in point.update):
         return False
     own = potential.orbits == potential.orbits[potential.first_well("plus")]
-    lead = math.log(potential.weights[own][0] / potential.weights[~own].max())
+    lead = math.log(potential.weights[own][0] / potential.weights[~own].sum())
     return lead > 10 * rate + 20 / point.sites
 
 
 def _has_untried_well(samples: Samples) -> bool:
     """Tests of the starts can expose a metastable well only if the starts differ."""
     point, model = samples.point, samples.point.model
-    if {"plus", "minus"} <= {chain.spec.start for chain in samples.chains}:
+    starts, expected = {chain.spec.start for chain in samples.chains}, expected_class(model)
+    order = _by_realization(samples, "abs_mz").max() / model.potential.radius
+    may_jump = model.potential.has_numbers and not expected.name
+    own_side = {"plus", "minus"} if order > ORDERED else {"hot"}
+    if may_jump and model.potential.is_transitive and starts <= own_side and order < DEEP:
+        return True
+    if {"plus", "minus"} <= starts:
         return False
-    is_ordered = _by_realization(samples, "abs_mz").max() > ORDERED * model.potential.radius
-    is_tilted = bool(model.linear) and not point.has_clusters and is_ordered
+    is_tilted = bool(model.linear) and not point.has_clusters and order > ORDERED
     return is_tilted or has_rival_minima(model.sigma2, point.v, model.potential)
 
 
