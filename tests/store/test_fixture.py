@@ -59,3 +59,17 @@ def test_a_run_goes_on_with_more_columns_and_keeps_its_figures(tmp_path):
     result = analyze(old, write=False).models[0]
     assert figures.correlators(result).axes[0].get_ylabel() == "$C(r)$, not connected"
     assert len(figures.observables(result).axes[0].lines[0].get_xdata()) == 2
+
+
+def test_other_potentials_open_resume_and_are_analysed(tmp_path):
+    old = shutil.copytree(FIXTURES / "format3", tmp_path / "old")
+    assert [(c.rows, c.field()[0].shape) for c in load(old).chains] == [
+        (2, (4, 4, 2)),
+        (25, (4, 4, 2)),
+    ]
+    study = Study.from_file(FIXTURES / "format3.toml", ["steps=1000"])
+    for directory in (old, tmp_path / "fresh"):
+        run(study, directory)
+    require_same(old, tmp_path / "fresh")
+    kinds = {entry["potential"]["kind"] for entry in analyze(old, write=False).to_json()}
+    assert kinds == {"mixture", "sphere"}

@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtr
 from gmm_mpi.fss.statistics import mobility
 from gmm_mpi.fss.statistics.autocorrelation import Autocorrelation, autocorrelation
 from gmm_mpi.fss.statistics.loading import Samples, at_simulated_v, measurements
+from gmm_mpi.fss.statistics.phases import Phases, two_phases
 from gmm_mpi.fss.statistics.quench import start_of
 from gmm_mpi.model.rounding import FIRST_ORDER, rounding
 
@@ -25,7 +26,7 @@ class Diagnostics:
 
     reason: str = ""  # why the point yields no estimate
     is_short: bool = False  # if so, more steps would mend that
-    phases: mobility.Phases | None = None  # if its chains stay in two
+    phases: Phases | None = None  # if its chains stay in two
     tau: float = math.nan  # of M²
     tau_error: float = math.nan
     slowest: float = math.nan
@@ -100,7 +101,7 @@ def _diagnosed(samples: Samples) -> Diagnostics:
         reason = f"rounding in {point.precision} could bias this point by {min(bias, 1):.0%}"
         if point.precision == "float32":
             reason += ': set `precision = "float64"`, and run in a new directory'
-    elif not point.model.potential.has_signs and (phases := mobility.two_phases(samples)):
+    elif not point.model.potential.has_signs and (phases := two_phases(samples)):
         found = replace(found, phases=phases)
         reason = (
             "chains stay in different phases, of which one may be only metastable. Near a "

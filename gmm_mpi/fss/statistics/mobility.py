@@ -1,7 +1,6 @@
 """Was z free to move? A chain that is stuck looks healthy to every test of its history."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +14,6 @@ HEATBATH = Update("heatbath")
 FLIPS_PER_SITE = 5
 ORDERED = 0.3  # a mean |z| above which M may sit in one of two wells
 DEEP = 0.95  # and one that lies beyond any first-order transition between like wells
-APART, FEWEST_ROWS = (
-    3,
-    100,
-)  # standard deviations of each chain, and the measurements that show them
 
 
 def why_stuck(samples: Samples, steps: int) -> str:
@@ -51,35 +46,6 @@ def why_stuck(samples: Samples, steps: int) -> str:
     if potential.has_signs and not model.is_symmetric and _keeps_to_one_well(samples):
         return f"M never changes sign, and may be in the wrong well of h: {remedy}"
     return ""
-
-
-class Phases(NamedTuple):
-    """Of a point whose chains share no states."""
-
-    gain: float  # by which ln of the ordered phase's weight grows with v, over the other's
-    votes: list[bool]  # of each chain that began with both: whether the ordered one prevailed
-
-
-def two_phases(samples: Samples) -> Phases | None:
-    """Those of the first realization whose chains lie far apart in |M|."""
-    counts = np.bincount(samples.owner, samples.counts)
-    columns = [at_simulated_v(samples.cells[name]) for name in ("grid_abs_m", "grid_m2")]
-    means, squares, energies = (
-        np.bincount(samples.owner, samples.counts * x) / counts
-        for x in (*columns, samples.cells["mean_energy"])
-    )
-    margin = APART * np.sqrt(np.maximum(squares - means**2, 0))
-    starts = np.array([chain.spec.start for chain in samples.chains])
-    for own in np.split(np.arange(len(means)), np.flatnonzero(np.diff(samples.realization)) + 1):
-        high, low = own[np.argmax((means - margin)[own])], own[np.argmin((means + margin)[own])]
-        if (
-            means[high] - margin[high] > means[low] + margin[low]
-            and counts[own].min() >= FEWEST_ROWS
-        ):
-            shares = (means[own[starts[own] == "half"]] - means[low]) / (means[high] - means[low])
-            votes = [bool(share > 0.5) for share in shares if abs(share - 0.5) > 0.4]
-            return Phases(float(samples.point.sites * (energies[low] - energies[high])), votes)
-    return None
 
 
 def _is_in_deepest_well(samples: Samples, rate: float) -> bool:
