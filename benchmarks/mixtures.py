@@ -18,9 +18,12 @@ from gmm_mpi.bench.timing import build_baseline, chain_timer, race
 from gmm_mpi.fss.statistics.autocorrelation import autocorrelation
 
 SIGMA2 = 0.2
+LINE = {"kind": "mixture", "centres": [-1.2, -0.8, -0.4, 0.4, 0.8, 1.2]}
 # The table in a study; the baseline's words for it; and v near the transition in 2D and in 3D.
 CASES = {
     "three wells": ({"kind": "three-wells", "weight": 0.5}, "three 0.5", 1.05, 0.79),
+    "6 wells on a line": (LINE, "", 1.1, 0.85),
+    "those, of 3 widths": (LINE | {"widths": [0.8, 1, 1.2, 1.2, 1, 0.8]}, "", 1.1, 0.85),
     "3 Potts states": ({"kind": "potts", "states": 3}, "potts 3", 1.055, 0.84),
     "4 Potts states": ({"kind": "potts", "states": 4}, "potts 4", 1.2, 0.96),
     "5 Potts states": ({"kind": "potts", "states": 5}, "potts 5", 1.3, 1.05),
@@ -54,12 +57,13 @@ def speed(dim=3, extent=32):
                 "ours": chain_timer(keys),
                 "measuring": chain_timer(keys, measures=True),
                 "two wells": chain_timer(lattice | {"v": TWO_WELLS[dim - 2]}),
-                "C": baseline_timer(program, dim, extent, keys["v"], words),
             }
+            if words:
+                timers["C"] = baseline_timer(program, dim, extent, keys["v"], words)
             times = race(timers, 0.2)
-            ours, measuring, two, plain = (1e9 * times[key] / extent**dim for key in timers)
-            n_plus_1 = Study(**keys).chain().point.model.potential.components + 1
-            cells = ours, measuring, ours / two, n_plus_1, plain, plain / ours
+            ours, measuring, two, *plain = (1e9 * times[key] / extent**dim for key in timers)
+            n = Study(**keys).chain().point.model.potential.components
+            cells = ours, measuring, ours / two, n + 1, *plain, *(x / ours for x in plain)
             print(f"| {name} |", " | ".join(f"{x:.3g}" for x in cells), "|", flush=True)
 
 

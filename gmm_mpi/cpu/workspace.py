@@ -11,9 +11,8 @@ from gmm_mpi.cpu.kernels.cluster import Clusters
 from gmm_mpi.cpu.kernels.labels import CHUNK, Forest, Graph
 from gmm_mpi.cpu.kernels.layout import ROOM, SLACK, TILE, Scratch
 from gmm_mpi.cpu.kernels.probes import AXES, Probes
-from gmm_mpi.cpu.kernels.wells import Listed, Signs, Sphere, Wells
+from gmm_mpi.cpu.kernels.wells import WELL_ROOM, Listed, Signs, Sphere, Wells
 from gmm_mpi.measurements import regions, twist_axis, wall_sums
-from gmm_mpi.rules.lanes import LANES
 from gmm_mpi.spec import Point
 
 
@@ -41,7 +40,7 @@ def plan_wells(point: Point) -> Wells:
     )
     images = np.array([mirror.images for mirror in mirrors], np.int32).ravel()
     counts = n, len(widths), len(mirrors), bool((widths != 1).any())
-    room = aligned_zeros(len(widths) * LANES, real)
+    room = aligned_zeros(len(widths) * WELL_ROOM, real)
     return Listed._make((*counts, *(np.ravel(x).astype(real) for x in tables), images, room))
 
 

@@ -16,7 +16,7 @@ Components = tuple[Lanes, ...]
 
 _LOG2_E = 1 / math.log(2)
 _MIRROR, _TRIES = 5, 64  # the purposes of their random numbers
-_MOST_BLOCKS = 64  # of two tries; only a field that is not finite needs them all
+_MOST_TRIES = 128  # only a field that is not finite needs them all
 
 
 class Dice(NamedTuple):
@@ -63,10 +63,10 @@ def narrowing(diagonal: Lanes, precision: Lanes, components: int) -> tuple[Lanes
 
 @inline
 def log_weight_given_neighbours(
-    s: Components, place: Components, diagonal: Lanes, variance: Lanes, g: Lanes
+    s: Components, place: Components, cost: Lanes, variance: Lanes, g: Lanes
 ) -> Lanes:
-    """g (vc·s + ½σ_k²|s|² − ½(links + r)|vc|²), for vc = `place`. Nothing cancels as σ → 0."""
-    return g * fma(0.5, fma(variance, dot(s, s), -diagonal * dot(place, place)), dot(place, s))
+    """g (vc·s + ½σ_k²|s|² − ½ cost), with cost = (links + r)|vc|². Nothing cancels as σ → 0."""
+    return g * fma(0.5, fma(variance, dot(s, s), -cost), dot(place, s))
 
 
 @inline
@@ -91,7 +91,7 @@ def below(count: Lanes, word: Lanes) -> Lanes:
 
 @inline
 def _try(b: Lanes, n: int, proposal: Lanes, test: Lanes) -> tuple[Lanes, Mask]:
-    """One of Wood's tries for 1 − cos θ, in a form in which nothing cancels.
+    """One of Wood's tries, in a form in which nothing cancels: t, and whether it is accepted.
 
     It needs t ~ Beta(½(n − 1), ½(n − 1)); for n = 4 the test thins a uniform t to that.
     """
@@ -99,30 +99,33 @@ def _try(b: Lanes, n: int, proposal: Lanes, test: Lanes) -> tuple[Lanes, Mask]:
     if n == 2:
         t = sincos(proposal, b)[0]
         t *= t
-    rest = fma(b - 1, t, 1)
-    ratio = (1 + b) / (2 * rest)
+    ratio = (1 + b) / (2 * fma(b - 1, t, 1))
     ratio = where(abs(ratio) < 28, ratio, 28)  # beyond this the chance is below any uniform
     chance = ratio * exp2((1 - ratio) * _LOG2_E, b)
     if n == 3:
         chance *= chance
     elif n == 4:
         chance *= chance * chance * 2 * sqrt(t * (1 - t))
-    return 2 * b * t / rest, uniform(test, b) < chance
+    return t, uniform(test, b) < chance
 
 
 @inline
 def _versine(kappa: Lanes, n: int, dice: Dice) -> Lanes:
     """1 − cos θ. Each site numbers its own tries, so that no split changes them."""
     b = (n - 1) / fma(kappa, 2, sqrt(fma(2 * kappa, 2 * kappa, (n - 1) ** 2)))
-    result, done = _try(b, n, dice.words[0], dice.words[1])
-    for block in range(_MOST_BLOCKS):
+    t, done = _try(b, n, dice.words[0], dice.words[1])
+    words = spare = dice.pairs
+    for turn in range(_MOST_TRIES):
         if not bits_of(dice.inside & (dice.inside ^ done)):
             break
-        position = dice.pairs | (_TRIES + 2 * block + dice.colour) << INDEX_BITS
-        for words in philox(position, splat(dice.stream.moment, position), dice.stream.key):
-            own, fits = _try(b, n, convert(words, np.uint32), convert(words >> 32, np.uint32))
-            result, done = where(done, result, own), done | fits
-    return result
+        if turn & 1:
+            words = spare
+        else:  # a block serves two tries
+            position = dice.pairs | (_TRIES + turn + dice.colour) << INDEX_BITS
+            words, spare = philox(position, splat(dice.stream.moment, position), dice.stream.key)
+        own, fits = _try(b, n, convert(words, np.uint32), convert(words >> 32, np.uint32))
+        t, done = where(done, t, own), done | fits
+    return 2 * b * t / fma(b - 1, t, 1)
 
 
 @inline

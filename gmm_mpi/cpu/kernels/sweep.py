@@ -74,6 +74,7 @@ def update_tiles(
     inverse_sigma2, well, n = couplings.inverse_sigma2, couplings.well, kinds.components(wells)
     diagonal = splat(2 * layout.dim, field.phi)
     gaussian = rules.gaussian(diagonal, inverse_sigma2, well)
+    kinds.prepare(wells, diagonal)
     sin = cos = splat(0, diagonal)
     moves_z, draws_phi, turns = _MOVES_Z[kind], _DRAWS_PHI[kind], _TURNS[kind]
     if turns:
@@ -93,6 +94,7 @@ def update_tiles(
             if couplings.has_diagonal:
                 diagonal = load(couplings.diagonal, at)
                 gaussian = rules.gaussian(diagonal, inverse_sigma2, well)
+                kinds.prepare(wells, diagonal)
             phi, z = load_all(wells, field.phi, span, at), kinds.well_at(wells, field, span, at)
             # The next tile then arrives from memory while its random numbers are made.
             for a in range(n):
@@ -101,9 +103,9 @@ def update_tiles(
                 prefetch(field.phi, ahead)
                 prefetch(field.z, ahead)
             if moves_z:
-                evidence = Evidence(False, s, gaussian.pull, diagonal)
+                evidence = Evidence(False, s, gaussian.pull)
                 if not draws_phi:
-                    evidence = Evidence(True, phi, splat(well, diagonal), diagonal)
+                    evidence = Evidence(True, phi, splat(well, diagonal))
                 words = load_all(wells, scratch.low, ROOM // 2, offset + skip)
                 pairs = arange(LANES, np.uint64) + (first + offset)
                 dice = Dice(words, stream, colour, pairs, mask_of(inside))

@@ -20,6 +20,9 @@ from gmm_mpi.rules.sites import choose
 from gmm_mpi.rules.vector import Lanes, Mask
 from gmm_mpi.rules.wells import Components, Dice
 
+# In a listed well's room: three vectors that `prepare` sets, and that of its weight.
+_G, _FACTOR, _COST, _WEIGHT, WELL_ROOM = range(0, 5 * LANES, LANES)
+
 
 class Well(NamedTuple):
     """Of each lane's site."""
@@ -34,7 +37,6 @@ class Evidence(NamedTuple):
     is_phi: bool
     x: Components
     strength: Lanes  # for unit centres of one width, c has the weight exp(strength·x·c)
-    diagonal: Lanes
 
 
 class Mirror(NamedTuple):
@@ -123,34 +125,46 @@ class Listed(NamedTuple):
     # For each mirror:
     normal: Pointer  # [component, mirror]
     image: Pointer  # [mirror, well]
-    room: Pointer  # a vector for each well
+    room: Pointer  # WELL_ROOM elements for each well
 
     @inline
     def well_at(self, field: Field, span: int, at: int) -> Well:
         return Well(convert(load(field.well, at), np.int32), load_all(self, field.z, span, at))
 
     @inline
+    def prepare(self, diagonal: Lanes) -> None:
+        g = log_g = diagonal
+        for k in range(self.wells):
+            if k == 0 or self.sharp[k] != self.sharp[k - 1]:
+                g, log_g = rules.narrowing(diagonal, splat(self.precision[k], g), self.components)
+            place, own = _entry(self, self.place, self.wells, k), shifted(self.room, k * WELL_ROOM)
+            store(own, _G, g)
+            store(own, _FACTOR, self.log_weight[k] + log_g)
+            store(own, _COST, diagonal * rules.dot(place, place))
+
+    @inline
     def drawn_well(self, evidence: Evidence, dice: Dice) -> Well:
-        x, diagonal = evidence.x, evidence.diagonal
-        top = g = log_g = splat(-np.inf, diagonal)
+        x, top = evidence.x, splat(-np.inf, self.room)
         for k in range(self.wells):
-            place, precision = _entry(self, self.place, self.wells, k), splat(self.precision[k], g)
+            place, own = _entry(self, self.place, self.wells, k), shifted(self.room, k * WELL_ROOM)
             if evidence.is_phi:
-                own = self.log_height[k] + rules.log_weight_given_phi(x, place, precision)
+                weight = rules.log_weight_given_phi(x, place, splat(self.precision[k], top))
+                weight += self.log_height[k]
             else:
-                if k == 0 or self.sharp[k] != self.sharp[k - 1]:
-                    g, log_g = rules.narrowing(diagonal, precision, self.components)
-                own = rules.log_weight_given_neighbours(x, place, diagonal, self.variance[k], g)
-                own += self.log_weight[k] + log_g
-            store(self.room, k * LANES, own)
-            top = where(own > top, own, top)
-        sums, so_far = retyped(self.room, np.int32), splat(0, np.int32)
+                cost, g = load(own, _COST), load(own, _G)
+                weight = rules.log_weight_given_neighbours(x, place, cost, self.variance[k], g)
+                weight += load(own, _FACTOR)
+            store(own, _WEIGHT, weight)
+            top = where(weight > top, weight, top)
+        so_far = number = splat(0, np.int32)
         for k in range(self.wells):
-            so_far += rules.tickets(load(self.room, k * LANES) - top, 2**30 // self.wells)
-            store(sums, k * LANES, so_far)
-        ticket, number = rules.below(so_far, dice.words[0]), splat(0, np.int32)
+            weight = shifted(self.room, k * WELL_ROOM + _WEIGHT)
+            so_far += rules.tickets(load(weight, 0) - top, 2**30 // self.wells)
+            store(weight, 0, so_far)
+        ticket = rules.below(so_far, dice.words[0])
         for k in range(self.wells - 1):
-            number = where(ticket < load(sums, k * LANES), number, k + 1)
+            sums = retyped(shifted(self.room, k * WELL_ROOM + _WEIGHT), np.int32)
+            number = where(ticket < load(sums, 0), number, k + 1)
         return _numbered(self, number)
 
     @inline
@@ -222,6 +236,7 @@ _yes, _no = inline(lambda wells: True), inline(lambda wells: False)
 has_signs = _by_kind(lambda kind: _yes if kind is Signs else _no)
 well_at, drawn_well = _method("well_at"), _method("drawn_well")
 set_well = _method("set_well")  # on `lanes`; it returns the number of flips that this makes
+prepare = _method("prepare", inline(lambda wells, diagonal: None))  # to draw at sites with this one
 has_widths = _method("has_widths", _no)
 sharpness = _method("sharpness", inline(lambda wells, field, at: splat(1, field.phi)))  # 1/width²
 drawn_mirror, flip = _method("drawn_mirror"), _method("flip")
