@@ -12,10 +12,10 @@ from scipy.stats import chi2
 
 from gmm_mpi.fss import summarize
 
-POINT = ("shape", "v", "sigma2", "boundary", "linear", "quadratic")
+POINT = ("shape", "v", "potential", "sigma2", "boundary", "linear", "quadratic")
 
 first, second = (
-    {str([row[key] for key in POINT]): row for row in summarize(directory) if not row["reason"]}
+    {str([row.get(key) for key in POINT]): row for row in summarize(directory) if not row["reason"]}
     for directory in sys.argv[1:3]
 )
 pairs = [(row, second[point]) for point, row in first.items() if point in second]

@@ -31,8 +31,8 @@ for result in gmm_mpi.analyze(sys.argv[1:], write=False).models:
     print(describe(result.model))
     v_c = result.estimates["v_c"]
     sizes = [size for size in result.sizes if size.covers(v_c.value)]
-    if len(sizes) <= len(NAMES):
-        print(f"  No fit: {v_c.reason or 'it needs more sizes than parameters'}.")
+    if (reason := result.why_no_exponents or v_c.reason) or len(sizes) <= len(NAMES):
+        print(f"  No fit: {reason or 'it needs more sizes than parameters'}.")
         continue
     lengths = np.array([size.length for size in sizes])
     values = np.transpose([measured(size, v_c) for size in sizes])

@@ -103,6 +103,8 @@ def estimates(by_shape, left_out):
 def report(model, chains):
     if model.why_no_transition:
         raise NoFit(model.why_no_transition)
+    if not model.potential.has_signs:
+        raise NoFit("this script is for the paper's two wells")
     by_shape = moments(chains)
     count = min(len(found) for by_v in by_shape.values() for found in by_v.values())
     if count < 2 or len(by_shape) < 2:

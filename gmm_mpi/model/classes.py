@@ -41,7 +41,7 @@ MEAN_FIELD = ISING[4]._replace(name="mean-field", ordering=0.5)
 CLASSES = {
     "Z2": ISING,
     "S3": {2: Class("three-state Potts", "continuous", 4 / 15, 6 / 5, 0.8, 0.83)},
-    "S4": {2: Class("four-state Potts", "logarithmic", omega=0.5, ordering=0.8)},
+    "S4": {2: Class("four-state Potts", "logarithmic", 1 / 4, 3 / 2, 0.5, 0.8)},
     "S5": {},
     "O2": XY,
     "O3": {3: Class("O(3)", "continuous", 0.03784, 1 / 0.71164, 0.759, 0.79)},

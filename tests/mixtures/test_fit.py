@@ -11,9 +11,22 @@ from gmm_mpi.model import exact
 from tests.conftest import ROOT, run_to_end
 
 
-@pytest.mark.parametrize(("wells", "least", "most"), [(7, 1e-2, 0.2), (16, 0, 1e-3)])
+def fit(*options):
+    return run_to_end([sys.executable, ROOT / "analysis/fit_potential.py", *options])
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [("--wells", 2, "take more"), ("--lambda", -1, "must be finite, and rise")],
+)
+def test_a_poor_fit_prints_no_study(option, value, message):
+    result = fit(option, value)
+    assert (result.returncode, result.stdout) == (1, "") and message in result.stderr
+
+
+@pytest.mark.parametrize(("wells", "least", "most"), [(10, 1e-3, 0.05), (16, 0, 1e-3)])
 def test_the_stated_error_bounds_that_of_the_moments(wells, least, most, tmp_path):
-    result = run_to_end([sys.executable, ROOT / "analysis/fit_potential.py", wells, 0.4, 1.5])
+    result = fit("--wells", wells, "--beta", 0.4, "--lambda", 1.5)
     assert result.returncode == 0, result.stderr
     (tmp_path / "fit.toml").write_text(result.stdout, encoding="utf-8")
     point = Study.from_file(tmp_path / "fit.toml").samplings[0].point

@@ -239,3 +239,11 @@ def test_an_idle_component_does_not_make_ising_first_order(tmp_path):
     couplings, wells = {"start": 0.69, "stop": 0.73, "count": 5}, {"kind": "clock", "states": 2}
     result = analysed(tmp_path, L=[8, 16, 32], sigma2=0.05, v=couplings, potential=wells)
     assert_covers(result.estimates["gamma_over_nu"], 1.75, 0.1)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_four_potts_states_have_a_critical_point_with_logarithms(seed, tmp_path):
+    wells, couplings = {"kind": "potts", "states": 4}, [0.89, 0.908, 0.92]
+    result = analysed(tmp_path, L=[8, 12, 16], v=couplings, steps=3000, seed=seed, potential=wells)
+    assert "logarithmic" in result.estimates["nu"].reason
+    assert_covers(result.estimates["v_c"], math.sqrt(0.75 * math.log(3)), 0.01)

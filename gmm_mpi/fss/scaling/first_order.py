@@ -62,20 +62,26 @@ def signs_of(result: ModelResult, rises: list[Rise]) -> tuple[list[str], str]:
     model, signs, doubt = result.model, [], ""
     for p in _hysteresis(result)[-1:]:
         signs.append(f"chains stay in two phases at L = {min(p.point.shape)}, v = {p.point.v:g}")
-    if len(result.sizes) > 1:
+    expected = expected_class(model)
+    # Four Potts states have a dip that deepens for long, and an unknown class may be like them.
+    if len(result.sizes) > 1 and expected.order != "logarithmic":
         small, large = _far_apart(result.sizes, [size.length for size in result.sizes])
         low, lower = _lowest_binder(small), _lowest_binder(large)
         deepening = Estimate(np.minimum(low, 0) * large.length / small.length - lower)
         if lower[0] < -LEAST_DIP and low[0] < 0 and deepening.value > CLEAR * deepening.error:
-            signs.append(
+            seen = (
                 f"U dips by {-low[0]:.2f} and {-lower[0]:.2f} at L = {small.length}, {large.length}"
             )
+            if expected.name or expected.order == "first-order":
+                signs.append(seen)
+            else:
+                doubt = f"{seen}, which may be first order: add a larger size"
     if len(rises) > 1:
         (small, _, gentle), (large, _, steep) = _far_apart(rises, [x[0].length for x in rises])
         y = Estimate(np.log(steep / gentle) / math.log(large.length / small.length))
         seen = f"from L = {small.length} to {large.length} the slope of U grows as L^"
         seen += with_error(y.value, y.error)
-        known, most = expected_class(model).one_over_nu, steepest(model)
+        known, most = expected.one_over_nu, steepest(model)
         if y.value - CLEAR * y.error > most:
             signs.append(f"{seen}, where first order has L^{model.dim}")
         elif y.value + y.error > most:
