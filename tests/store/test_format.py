@@ -60,9 +60,9 @@ def test_a_lost_manifest_is_rebuilt_with_its_drawn_seed(tmp_path):
 
 def test_a_newer_format_is_refused(copy, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(manifest, "FORMAT_VERSION", 3)
+        patch.setattr(manifest, "FORMAT_VERSION", 4)
         manifest.write_manifest(copy, manifest.read_manifest(copy))
-    with pytest.raises(BadInput, match="format version 3"):
+    with pytest.raises(BadInput, match="format version 4"):
         load(copy)
 
 

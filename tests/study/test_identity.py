@@ -48,8 +48,8 @@ def test_a_search_keeps_its_key_and_its_pilots(tmp_path):
 def test_no_field_has_been_added_without_a_thought_for_the_id():
     """One that changes the fields of a chain belongs in `point_form`, or two chains share an id."""
     assert [len(fields(kind)) for kind in (Term, Model, Update, Point, ChainSpec)] == [
-        7,
-        4,
+        8,
+        5,
         3,
         7,
         5,

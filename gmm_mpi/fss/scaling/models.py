@@ -43,7 +43,7 @@ def analyze_points(
         default.reweight(result, sizes)
     _estimate(result, sizes, settings)
     if method == "default":
-        if any(p.is_too_steep for p in points if p.means and p.source[0].block):
+        if any(p.is_too_steep and p.source[0].block for p in points if p.means):
             result.notes.append(
                 "Some block sums are too coarse in v to reweight: run without `block`."
             )
