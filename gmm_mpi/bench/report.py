@@ -7,19 +7,23 @@ from pathlib import Path
 from llvmlite.binding import get_host_cpu_name
 
 from gmm_mpi import __version__
-from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows
+from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows, strong_lattices, weak_lattices
 from gmm_mpi.bench.timing import SHAPES, build_baseline, speed_rows, study_keys
 from gmm_mpi.collective import Comm, on_root, rest_until_all_arrive
 from gmm_mpi.sampling.chain import compile_kernels
 from gmm_mpi.study import Study
 
 SCALING_EXTENT = {2: 1024, 3: 128, 4: 32}
+SPLIT_TITLE = """
+One lattice, split. The speed-up is over the one core above. The efficiency is the speed over that
+of the same ranks, each running an unsplit lattice of one share's size."""
 
 
 def _line(row: Row) -> str:
     line = f"{'x'.join(map(str, row['shape'])):>14} {row['update']:>9} {row['ns']:9.3f}"
     if "scaling" in row:
-        return f"{line} {row['scaling']:>10} {row['ranks']:9} {row['speedup']:8.2f}x"
+        line += f" {row['scaling']:>10} {row['ranks']:9}"
+        return f"{line} {row['speedup']:8.2f}x {row['efficiency']:10.2f}"
     line += f" {row['measuring_ns']:10.3f}"
     if "baseline_ns" in row:
         line += f" {row['baseline_ns']:9.2f} {row['baseline_ns'] / row['ns']:8.1f}x"
@@ -31,7 +35,9 @@ def run_bench(
 ) -> None:
     """Collective. Ranks that are not being timed sleep."""
     split = (SCALING_EXTENT[dim] if extent is None else extent,) * dim
-    shapes = SHAPES if extent is None else (split,)
+    # While others wait, no rank steps through more than this.
+    small = (min(split[0], SCALING_EXTENT[dim]),) * dim
+    shapes = (small,) if comm.size > 1 else SHAPES if extent is None else (split,)
     compile_kernels([Study(**study_keys(shape)).chain().point for shape in (*shapes, split)], comm)
     on_root(comm, lambda: output.mkdir(parents=True, exist_ok=True))
     rows, head = [], f"{'shape':>14} {'step':>9} {'ns':>9}"
@@ -50,9 +56,13 @@ def run_bench(
     rest_until_all_arrive(comm)
     if comm.size > 1:
         if comm.rank == 0:
-            print(f"\nOne lattice, split\n{head} {'scaling':>10} {'ranks':>9} {'speed-up':>9}")
-        for row in scaling_rows(comm, split, seconds):
-            keep(row)
+            print(SPLIT_TITLE)
+            print(f"{head} {'scaling':>10} {'ranks':>9} {'speed-up':>9} {'efficiency':>10}")
+        one_core_ns = {row["update"]: row["ns"] for row in rows}
+        strong, weak = strong_lattices(split, comm.size, seconds), weak_lattices(small, comm.size)
+        for kind, lattices in (("strong", strong), ("weak", weak)):
+            for row in scaling_rows(comm, kind, lattices, one_core_ns, seconds):
+                keep(row)
     if comm.rank == 0:
         record = {"version": __version__, "cpu": get_host_cpu_name(), "rows": rows}
         (output / "bench.json").write_text(json.dumps(record, indent=1))

@@ -20,6 +20,7 @@ NEAR_CRITICAL = {2: 0.8411, 3: 0.6607, 4: 0.594}
 STEPS = {"heatbath": ["heatbath"], "default": ["heatbath", "cluster"]}
 SHAPES = ((64, 64), (512, 512), (1024, 1024), (4096, 4096), (64, 64, 64), (16, 16, 16, 16))
 REPEATS = 5
+WARM_UP_SITES = 2**24  # updated on each rank, in 4 to 100 steps
 # Takes a number of steps, and returns the seconds that they took.
 Timer = Callable[[int], float]
 
@@ -32,8 +33,9 @@ def study_keys(shape: tuple[int, ...], update: str = "default", **keys: Any) -> 
 def chain_timer(keys: Mapping[str, Any], comm: Comm | None = None, measures: bool = False) -> Timer:
     """Collective, and so is the timer, which reports the slowest rank."""
     chain = Chain(Study(**keys).chain(), comm)
-    # Clusters cost what they do in equilibrium only once the start is forgotten.
-    chain.advance(100 if "cluster" in keys["update"] else 2)
+    # The cost of clusters settles long before the field does: to a few percent in 4 steps.
+    warm_up = WARM_UP_SITES * math.prod(chain.grid) // chain.spec.point.sites
+    chain.advance(min(max(warm_up, 4), 100) if "cluster" in keys["update"] else 2)
 
     def timer(steps: int) -> float:
         began = time.perf_counter()

@@ -98,8 +98,15 @@ def check(directory: str) -> None:
 @click.command()
 @click.option("-o", "--output", default="gmm_bench", metavar="DIR", help="Default: gmm_bench.")
 @click.option("--dim", default=2, type=click.IntRange(2, 4), help="Of -L. Default: 2.")
-@click.option("-L", "extent", type=int, help="Time this size alone, on one core and split.")
-@click.option("--seconds", default=0.5, type=click.FloatRange(0.001, 600), help="Of each timing.")
+@click.option(
+    "-L", "extent", type=int, help="The size to time: on one core, or split under mpirun."
+)
+@click.option(
+    "--seconds",
+    default=0.5,
+    type=click.FloatRange(0.001, 600),
+    help="Of each timing, which takes 6 steps at least. Default: 0.5.",
+)
 @click.option(
     "--baseline",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -107,7 +114,10 @@ def check(directory: str) -> None:
     help="benchmarks/baseline.c, to time beside. A checkout with a C compiler uses its own.",
 )
 def bench(output: str, **options: Any) -> None:
-    """Measure speed on one core and, under mpirun, strong and weak scaling."""
+    """Measure speed on one core and, under mpirun, strong and weak scaling.
+
+    Under mpirun there are at most 30 timings in a row, on any number of ranks.
+    """
     from gmm_mpi.bench.report import run_bench
 
     run_bench(checked_world(), Path(output), **options)
