@@ -13,10 +13,13 @@ import numpy as np
 from scipy.optimize import least_squares, nnls
 from scipy.special import logsumexp, softmax
 
+from gmm_mpi.model.wells import MAX_WELLS
 from gmm_mpi.study.writing import as_toml
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--wells", type=int, default=16, choices=range(1, 65), metavar="1..64")
+parser.add_argument(
+    "--wells", type=int, default=16, choices=range(1, MAX_WELLS + 1), metavar=f"1..{MAX_WELLS}"
+)
 parser.add_argument("--beta", type=float, default=0.3751)
 parser.add_argument("--lambda", type=float, default=1.1, dest="quartic")
 options = parser.parse_args()
@@ -74,7 +77,8 @@ def fitted(phi, wanted, count):
 
 
 wide = np.linspace(-SEARCHED, SEARCHED, 100_001)
-heights = potential(wide) - (lowest := potential(wide).min())
+heights = potential(wide)
+heights = heights - (lowest := heights.min())
 covered = wide[heights < DEPTH]
 if not 0 < abs(covered).max(initial=0) < SEARCHED:
     sys.exit(f"V must be finite, and rise by {DEPTH:g} before |φ| = {SEARCHED:g}")

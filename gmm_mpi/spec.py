@@ -46,8 +46,11 @@ class Update:
         return UPDATES[self.kind].is_local
 
 
+USUAL_STEP = (Update("heatbath"), Update("cluster"))  # of wells that have a mirror
+
+
 def default_step(model: Model) -> tuple[Update, ...]:
-    return (Update("heatbath"), Update("cluster"))[: 2 if model.potential.mirrors else 1]
+    return tuple(update for update in USUAL_STEP if update.is_local or model.potential.mirrors)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Point:
     model: Model
     shape: tuple[int, ...]
     v: float
-    update: tuple[Update, ...] = (Update("heatbath"), Update("cluster"))
+    update: tuple[Update, ...] = USUAL_STEP
     precision: Precision = "float32"
     measure_every: int = 1
     measure: tuple[str, ...] = ()

@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from gmm_mpi.errors import BadInput
-from gmm_mpi.spec import ChainSpec
+from gmm_mpi.spec import USUAL_STEP, ChainSpec
 from gmm_mpi.study import reading, schema, terms
 from gmm_mpi.study.conversion import BadKey, Keys, at, converted
 from gmm_mpi.study.expansion import CRITICAL, Sampling, Task, expand, merged
 from gmm_mpi.study.settings import Settings, read_settings
-
-USUAL_STEP = [{"kind": "heatbath"}, {"kind": "cluster"}]  # of wells that have a mirror
 
 
 def checked(keys: Mapping[str, Any], folder: Path) -> Keys:
@@ -81,7 +79,8 @@ class Study:
 
     def with_scans(self, scans: Iterable[Keys]) -> Self:
         """Beside what it has. Each gives all its keys, and keeps those it would not inherit."""
-        inherited = schema.DEFAULTS | {"dim": 2, "update": USUAL_STEP} | self._keys
+        step = [{"kind": update.kind} for update in USUAL_STEP]
+        inherited = schema.DEFAULTS | {"dim": 2, "update": step} | self._keys
         own = self._keys.get("scan") or [{}]
         sizes = ("L", "shape")
         short = [{k: x for k, x in s.items() if k in sizes or x != inherited.get(k)} for s in scans]

@@ -21,8 +21,11 @@ def judge(result: ModelResult) -> bool:
     """Whether the fits of a critical point may go on. If not, all is withheld but a location."""
     model, expected = result.model, expected_class(result.model)
     reason = why_no_exponents(model)
-    rises = first_order.rises_of(result) if model.potential.has_numbers else []
-    signs, doubt = first_order.signs_of(result, rises) if model.potential.has_numbers else ([], "")
+    if model.potential.has_numbers:
+        rises = first_order.rises_of(result)
+        signs, doubt = first_order.signs_of(result, rises)
+    else:
+        rises, signs, doubt = [], [], ""
     if signs:
         result.notes.append(f"Signs of a first-order transition: {'; '.join(signs)}.")
     if signs and expected.order != "first-order":
