@@ -1,6 +1,7 @@
 """One rank's block of the lattice: the tables of `kernels.layout`, and access in natural order."""
 
 import math
+import mmap
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +26,12 @@ def aligned_zeros(count: int, dtype: DTypeLike, at: int = 0) -> NDArray:
     return room[skip : skip + count]
 
 
+def sparse_zeros(count: int, dtype: DTypeLike) -> NDArray:
+    """Room for a worst case. NumPy would ask for huge pages, of which the first is much to lose."""
+    pages = mmap.mmap(-1, (count + 1) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, dtype, count)
+
+
 class Block:
     def __init__(
         self, shape: Shape, boundary: tuple[Boundary, ...], grid: Shape, rank: int
@@ -40,11 +47,15 @@ class Block:
         self.tiled_axis = max(self.split_axes, default=0)
         while math.prod(self.pairs[self.tiled_axis + 1 :]) > TILE:
             self.tiled_axis += 1
-        self.ghosts = tuple(int(axis <= self.tiled_axis) for axis in range(self.dim))
+        self._layer = math.prod(self.pairs[self.tiled_axis + 1 :])
+        self.padded = self.tiled_axis + 1
+        self.ghosts = tuple(int(axis < self.padded) for axis in range(self.dim))
+        if not self.split_axes and math.prod(self.pairs) <= TILE:
+            # A lone tile wraps around on every axis. Its ghosts are only room for vectors.
+            self.padded, self.ghosts = 0, (-(-LANES // self._layer), *self.ghosts[1:])
         self.stored = tuple(n + 2 * ghost for n, ghost in zip(self.pairs, self.ghosts, strict=True))
         # Colours that lie a whole number of pages apart would evict each other from the cache.
         self.span = -(-(math.prod(self.stored) + SLACK) // 256) * 256 + SLACK
-        self._layer = math.prod(self.pairs[self.tiled_axis + 1 :])
 
     def new_array(self, dtype: DTypeLike, components: int = 1) -> NDArray:
         """Zeros for every site and ghost. The first site begins a cache line."""
@@ -124,7 +135,7 @@ class Block:
     @cached_property
     def layout(self) -> Layout:
         corner, layers, bordering = self._corners
-        stride, wraps = strides(self.stored), 1 - np.array(self.ghosts)
+        stride, wraps = strides(self.stored), np.arange(self.dim) >= self.padded
         tiles = Tiles(
             number=len(layers),
             bordering=bordering,
@@ -135,15 +146,15 @@ class Block:
             parity=self._global_corners[:-1].sum(axis=0) % 2,
         )
         ends = [
-            x == end for x, n in zip(self._within, self.pairs, strict=True) for end in (0, n - 1)
+            (x == end) & wrap
+            for x, n, wrap in zip(self._within, self.pairs, wraps, strict=True)
+            for end in (0, n - 1)
         ]
-        lanes = np.array([*ends, self._within[:-1].sum(axis=0) % 2 == 1])
-        masks = (
-            np.packbits(lanes, axis=1, bitorder="little").view("<u4").T.astype(np.int64, order="C")
-        )
+        odd = self._within[:-1].sum(axis=0) % 2 == 1
+        masks = np.packbits([*ends, odd, ~odd], bitorder="little").view("<u4")
         wrap = wraps * (np.array(self.pairs) - 1) * stride
         seam = np.array([SEAM[kind] for kind in self.boundary], np.float32)
-        return Layout(self.dim, self.tiled_axis + 1, self.span, tiles, stride, wrap, seam, masks)
+        return Layout(self.dim, self.padded, self.span, tiles, stride, wrap, seam, masks)
 
     @cached_property
     def waves(self) -> Waves:

@@ -37,10 +37,13 @@ PROCESSOR = Processor(
     numba.config.CPU_NAME or get_host_cpu_name(),
     get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES,
 )
-HAS_AVX2, HAS_AVX512 = (f"+{name}" in PROCESSOR.features.split(",") for name in ("avx2", "avx512f"))
 # Processes that agree in this can run each other's kernels.
 TARGET = repr((PROCESSOR, platform.machine(), sys.version, numba.__version__, llvmlite.__version__))
 LOADED: dict[str, bytes] = {}  # by file name
+
+
+def has_feature(name: str) -> bool:
+    return f"+{name}" in PROCESSOR.features.split(",")
 
 
 @cache

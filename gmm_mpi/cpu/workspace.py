@@ -7,19 +7,21 @@ from numpy.typing import DTypeLike, NDArray
 
 from gmm_mpi.boxes import Shape
 from gmm_mpi.cpu.block import Block, aligned_zeros, strides
+from gmm_mpi.cpu.kernels.bits import MARGIN
 from gmm_mpi.cpu.kernels.cluster import Clusters
-from gmm_mpi.cpu.kernels.labels import CHUNK, Forest, Graph
+from gmm_mpi.cpu.kernels.labels import CHUNK, MARKS, Forest, Graph
 from gmm_mpi.cpu.kernels.layout import ROOM, SLACK, TILE, Scratch
 from gmm_mpi.cpu.kernels.probes import AXES, Probes
 from gmm_mpi.cpu.kernels.wells import WELL_ROOM, Listed, Signs, Sphere, Wells
 from gmm_mpi.measurements import regions, twist_axis, wall_sums
+from gmm_mpi.rules.lanes import LANES
 from gmm_mpi.spec import Point
 
 
 def new_scratch(real: DTypeLike, components: int) -> Scratch:
-    low, normals = (aligned_zeros(ROOM * components, kind) for kind in (np.uint32, real))
+    low, normals, near = (aligned_zeros(ROOM * components, x) for x in (np.uint32, real, real))
     high, wide = aligned_zeros(ROOM, np.uint32), aligned_zeros(4 * TILE, np.float64)
-    return Scratch(low, high, normals, wide)
+    return Scratch(low, high, normals, near, wide)
 
 
 def plan_wells(point: Point) -> Wells:
@@ -44,42 +46,55 @@ def plan_wells(point: Point) -> Wells:
     return Listed._make((*counts, *(np.ravel(x).astype(real) for x in tables), images, room))
 
 
-def _edge_bits(extents: Shape, words: int) -> NDArray:
-    """Each axis's first layer, marked without a whole array of sites."""
-    edge = np.zeros((len(extents), words + 2), np.int64)
-    for axis, stride in enumerate(strides(extents)):
-        layers = np.arange(0, math.prod(extents), stride * extents[axis])
-        sites = np.add.outer(layers, np.arange(stride)).ravel()
-        np.bitwise_or.at(edge[axis], sites >> 6, 1 << (sites & 63))
-    return edge
+def _layer_bits(extents: Shape, axis: int, layer: int, bits: NDArray) -> None:
+    """Set those of one layer, without a whole array of sites."""
+    stride = strides(extents)[axis]
+    firsts = np.arange(layer * stride, math.prod(extents), stride * extents[axis])
+    sites = np.add.outer(firsts, np.arange(stride)).ravel()
+    np.bitwise_or.at(bits, sites >> 5, (1 << (sites & 31)).astype(np.uint32))
 
 
-def new_graph(extents: Shape) -> tuple[Graph, Forest]:
+def new_graph(extents: Shape, has_singles: bool = True) -> tuple[Graph, Forest]:
     """With room for the worst case, a seed at every site. Only what is used takes memory."""
-    dim, words = len(extents), -(-math.prod(extents) // 64)
-    edge, room = _edge_bits(extents, words), 64 * (words + 1)
+    dim, sites = len(extents), math.prod(extents)
+    words = -(-sites // LANES)
+    bonds, edge = np.zeros((2, dim, words + MARGIN), np.uint32)
+    in_runs, up = np.zeros((2, words + MARGIN), np.uint32)
+    for axis, extent in enumerate(extents):
+        _layer_bits(extents, axis, 0, edge[axis])
+        _layer_bits(extents, axis, extent - 1, in_runs)
+    if not has_singles:
+        in_runs[:words] = 2**LANES - 1
+        in_runs[words - 1] >>= LANES * words - sites
     graph = Graph(
-        dim, words, np.array(extents), strides(extents), np.zeros(edge.shape, np.int64), edge
+        dim,
+        words,
+        np.array(extents),
+        strides(extents),
+        bonds,
+        edge,
+        np.invert(in_runs, out=in_runs),
+        up,
     )
-    starts, runs_before = np.zeros((2, words + 3), np.int64)[:, 1:]
-    parent, label, site = np.zeros((3, room), np.int32)
-    near, far = np.zeros((2, 64 * CHUNK * dim + SLACK), np.int32)
-    sources = aligned_zeros(64, np.int32)
-    return graph, Forest(starts, runs_before, parent, site, label, near, far, sources)
+    singles, starts, runs_before = np.zeros((3, words + 2 * MARGIN), np.uint32)[:, MARGIN:]
+    parent, label, site, weight = np.zeros((4, LANES * (words + 1)), np.int32)
+    lists = *np.zeros((3, 2 * LANES * CHUNK * dim + SLACK), np.int32), np.zeros(MARKS, np.uint32)
+    by_word = singles, starts, runs_before.view(np.int32)
+    return graph, Forest(*by_word, parent, site, weight, label, *lists)
 
 
 def new_clusters(point: Point, block: Block, energy_unit: float) -> Clusters:
     """For a step without them, a token of the same type."""
     extents = block.extents if point.has_clusters else (2,) * block.dim
-    graph, forest = new_graph(extents)
+    graph, forest = new_graph(extents, has_singles=not energy_unit)
     stride = strides(block.shape)
     origin = int(stride @ [part.start for part in block.box])
     gap = stride[:-1] - block.extents[1:] * stride[1:] if block.dim > 1 else stride
     edge_sites = np.zeros(math.prod(extents) // min(extents), np.int64)
-    weight, energy, flipped = (np.zeros(len(forest.site), t) for t in (np.int32, np.int64, np.int8))
+    energy, flipped = (np.zeros(len(forest.site), kind) for kind in (np.int64, np.int8))
     projects = point.has_clusters and point.model.potential.components > 1
     along = (block.new_array(point.precision, int(projects and x)) for x in (1, energy_unit > 0))
-    sums = weight, energy, flipped
+    sums = graph.up, energy, flipped
     return Clusters(graph, forest, origin, gap, energy_unit, edge_sites, *sums, *along)
 
 

@@ -63,6 +63,11 @@ def popcounts(x: Any) -> Any:
     return _lanewise("ctpop", x)
 
 
+@operation
+def reversed_bits(x: Any) -> Any:
+    return _lanewise("bitreverse", x)
+
+
 def from_libm(name: str) -> Function:
     """The C library's function of this name, applied to each lane."""
     return operation(lambda x: _lanewise(name, x))
@@ -146,6 +151,18 @@ def interleave(even: Any, odd: Any) -> Any:
 
 
 @operation
+def deinterleave(x: Any) -> Any:
+    """The even lanes, and the odd."""
+    kind = types.UniTuple(Vector(x.dtype, x.count // 2), 2)
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        parts = [shuffle(builder, value, value, range(at, x.count, 2)) for at in (0, 1)]
+        return context.make_tuple(builder, kind, parts)
+
+    return kind, emit
+
+
+@operation
 def join_words(low: Any, high: Any) -> Any:
     """The uint64 lanes whose two words are the low words of `low` and of `high`."""
     order = [i - i % 2 + i % 2 * 2 * low.count for i in range(2 * low.count)]
@@ -168,6 +185,11 @@ def halves(x: Any) -> Any:
         return context.make_tuple(builder, kind, parts)
 
     return kind, emit
+
+
+@operation
+def first_lane(x: Any) -> Any:
+    return x.dtype, lambda _, builder, value: builder.extract_element(value, _I32(0))
 
 
 @operation

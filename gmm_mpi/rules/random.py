@@ -10,7 +10,7 @@ import numpy as np
 
 from gmm_mpi.rules.approx import log, sincos
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import convert, fma, join_words, splat, sqrt, view
+from gmm_mpi.rules.lanes import convert, deinterleave, fma, join_words, sqrt, view
 from gmm_mpi.rules.vector import Lanes
 
 INDEX_BITS = 48
@@ -42,18 +42,31 @@ def _five_rounds(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, 
 
 
 @inline
-def philox(position: Lanes, moment: Lanes, key: int) -> tuple[Lanes, Lanes]:
-    """The block's low and high halves at each uint64 lane of the counter (position, moment)."""
-    counter = position, position >> 32, moment, moment >> 32
+def block_of(counter: tuple[Lanes, ...], key: int) -> tuple[Lanes, Lanes]:
+    """The block's low and high halves, from the counter's four words in uint64 lanes.
+
+    A word that is alike in all lanes may be a scalar, which spares work in the first two rounds.
+    """
     a, b, c, d = _five_rounds(_five_rounds(counter, key, 0), key, 5)
     return join_words(a, b), join_words(c, d)
 
 
 @inline
+def philox(position: Lanes, moment: Lanes, key: int) -> tuple[Lanes, Lanes]:
+    return block_of((position, position >> 32, moment, moment >> 32), key)
+
+
+@inline
+def counter_of(stream: Stream, purpose: int, low: Lanes, high: Lanes) -> tuple[Lanes, ...]:
+    """At the index with these two words."""
+    return low, high | purpose << INDEX_BITS - 32, stream.moment, stream.moment >> 32
+
+
+@inline
 def word_at(stream: Stream, purpose: int, index: Lanes) -> Lanes:
     """The first word of the block at each lane's index."""
-    position = view(index, np.uint64) | (purpose << INDEX_BITS)
-    return convert(philox(position, splat(stream.moment, position), stream.key)[0], np.uint32)
+    low = view(index, np.uint64)
+    return convert(block_of(counter_of(stream, purpose, low, low >> 32), stream.key)[0], np.uint32)
 
 
 @inline
@@ -65,6 +78,7 @@ def uniform(word: Lanes, like: Lanes) -> Lanes:
 @inline
 def normal_pair(words: Lanes, like: Lanes) -> tuple[Lanes, Lanes]:
     """Box-Muller: the low word of each uint64 lane gives the radius, and the high one the angle."""
-    radius = sqrt(-2 * log(uniform(convert(words, np.uint32), like), like))
-    sin, cos = sincos(convert(words >> 32, np.uint32), like)
+    low, high = deinterleave(view(words, np.uint32))
+    radius = sqrt(-2 * log(uniform(low, like), like))
+    sin, cos = sincos(high, like)
     return radius * cos, radius * sin

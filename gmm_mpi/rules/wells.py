@@ -122,7 +122,7 @@ def _versine(kappa: Lanes, n: int, dice: Dice) -> Lanes:
             words = spare
         else:  # a block serves two tries
             position = dice.pairs | (_TRIES + turn + dice.colour) << INDEX_BITS
-            words, spare = philox(position, splat(dice.stream.moment, position), dice.stream.key)
+            words, spare = philox(position, dice.stream.moment, dice.stream.key)
         own, fits = _try(b, n, convert(words, np.uint32), convert(words >> 32, np.uint32))
         t, done = where(done, t, own), done | fits
     return 2 * b * t / fma(b - 1, t, 1)
@@ -155,7 +155,7 @@ def on_sphere(pull: Components, n: int, dice: Dice) -> Components:
 def mirror_words(stream: Stream) -> tuple[Lanes, Lanes]:
     """The block that chooses a cluster step's mirror, alike in every lane."""
     position = splat(_MIRROR << INDEX_BITS, np.uint64)
-    return philox(position, splat(stream.moment, position), stream.key)
+    return philox(position, stream.moment, stream.key)
 
 
 @inline

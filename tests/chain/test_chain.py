@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
-from gmm_mpi.cpu.cache import HAS_AVX2, HAS_AVX512
+from gmm_mpi.cpu.cache import has_feature
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain
@@ -71,7 +71,7 @@ def test_each_vector_path_gives_the_same_bits(needs, settings):
     if not get_host_cpu_features()[needs]:
         python(COMPILE_SCRIPT)
         pytest.skip(f"this processor lacks {needs}: that vector path was compiled, but not run")
-    is_native = needs == ("avx512f" if HAS_AVX512 else "avx2" if HAS_AVX2 else "sse2")
+    is_native = needs == next(filter(has_feature, ("avx512f", "avx2")), "sse2")
     assert (checksums() if is_native else python(GOLDEN_SCRIPT).split()) == GOLDEN[SAMPLER_VERSION]
 
 

@@ -79,8 +79,7 @@ def test_sites_past_two_to_the_32(monkeypatch):
     monkeypatch.setattr(engine, "shared_block", lambda *_: block)
     last = engine.CpuEngine(small, None, (1, 1), None, None)
     last.machine.halo.peer[:] = SELF
-    join = last.machine.join
-    last.machine = last.machine._replace(join=join._replace(faces=join.faces._replace(number=0)))
+    last.machine = last.machine._replace(join=last.machine.join._replace(hops=0))
     last.write(block.box, phi, z)
     last.advance(1)
     machine = last.machine

@@ -5,7 +5,7 @@ import pytest
 
 from gmm_mpi.boxes import extents, slabs
 from gmm_mpi.cpu.grid import box_of, can_split, choose_grid
-from gmm_mpi.cpu.split.tree import NO_PARENT, family, rounds
+from gmm_mpi.cpu.split.route import NOBODY, tree_hops
 from gmm_mpi.errors import BadInput
 
 
@@ -33,15 +33,16 @@ def test_many_ranks_split_several_axes():
 
 @pytest.mark.parametrize("grid", [(7, 1), (3, 5), (64, 64), (16, 16, 16), (3, 3, 3, 3)], ids=str)
 def test_the_joining_tree_is_logarithmic(grid):
-    families = [family((256,) * len(grid), grid, rank) for rank in range(math.prod(grid))]
-    assert [rank for rank, own in enumerate(families) if own.parent == NO_PARENT] == [0]
-    assert sorted(child for own in families for child in own.children) == list(
-        range(1, len(families))
-    )
+    trees = [tree_hops((256,) * len(grid), grid, rank) for rank in range(math.prod(grid))]
+    up = [(rank, hop.target) for rank, hops in enumerate(trees) for hop in hops[-1:] if rank]
+    heard = [(hop.source, rank) for rank, hops in enumerate(trees) for hop in hops]
+    assert sorted(pair for pair in heard if pair[0] != NOBODY) == up
+    assert len(up) == len(trees) - 1 and all(hop.target == NOBODY for hop in trees[0])
 
-    assert all(
-        families[child].parent == rank
-        for rank, own in enumerate(families)
-        for child in own.children
-    )
-    assert rounds((256,) * len(grid), grid) <= sum(math.ceil(math.log2(parts)) for parts in grid)
+    def rounds(rank):
+        heard = 0
+        for child in (hop.source for hop in trees[rank] if hop.source != NOBODY):
+            heard = max(heard, rounds(child)) + 1
+        return heard
+
+    assert rounds(0) == len(trees[0]) <= sum(math.ceil(math.log2(parts)) for parts in grid)

@@ -1,4 +1,8 @@
-"""Arrays of one bit per site, held in int64 words with site 0 in the lowest bit."""
+"""Arrays of one bit per site, held in uint32 words with site 0 in the lowest bit.
+
+A word thus has the sites of one vector. Work on whole words goes FEW at a time, and may reach
+MARGIN words beyond either end of an array.
+"""
 
 from typing import Any
 
@@ -6,45 +10,31 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from gmm_mpi.cpu.kernels.memory import Pointer
+from gmm_mpi.cpu.kernels.memory import FEW, Pointer, load_few, store
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, arange, operation, popcounts
-from gmm_mpi.rules.vector import Lanes, call_llvm
+from gmm_mpi.rules.lanes import LANES, arange, convert, operation, where
+from gmm_mpi.rules.vector import Lanes
+
+MARGIN = 2 * FEW
+# Moving the upper half of ever smaller fields up, and keeping these bits, parts 16 bits by gaps.
+_GAPS = ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555))
+_NO_GAPS = ((1, 0x33333333), (2, 0x0F0F0F0F), (4, 0x00FF00FF), (8, 0x0000FFFF))
 
 
 @operation
 def popcount(word: Any) -> Any:
-    return types.int64, lambda _, builder, value: builder.ctpop(value)
+    return types.int64, lambda _, builder, x: builder.zext(builder.ctpop(x), cgutils.intp_t)
 
 
 @operation
 def lowest_bit(word: Any) -> Any:
-    """The place of the lowest set bit."""
+    """The place of the lowest set bit of an int64."""
     return types.int64, lambda _, builder, value: builder.cttz(value, cgutils.true_bit)
 
 
-@operation
-def reverse(word: Any) -> Any:
-    return types.int64, lambda _, builder, value: call_llvm(builder, "bitreverse", value)
-
-
-@operation
-def funnel(high: Any, low: Any, shift: Any) -> Any:
-    """64 bits of the pair (high, low), from bit `shift` mod 64 on."""
-    return types.int64, lambda _, builder, *values: call_llvm(builder, "fshr", *values)
-
-
 @inline
-def window(words: Pointer, site: int) -> int:
-    """The bits of the 64 sites from `site` on."""
-    return funnel(words[(site >> 6) + 1], words[site >> 6], site)
-
-
-@inline
-def set_bits(words: Pointer, site: int, bits: int) -> None:
-    """Set 64 `bits`, from `site` on."""
-    words[site >> 6] |= bits << (site & 63)
-    words[(site >> 6) + 1] |= funnel(0, funnel(0, bits, 1), ~site)
+def words_of(count: int) -> int:
+    return count + 31 >> 5
 
 
 @inline
@@ -54,13 +44,46 @@ def first_lanes(count: int) -> int:
 
 
 @inline
-def exchange_where(chosen: int, a: int, b: int) -> tuple[int, int]:
+def first_bits(count: int) -> Lanes:
+    """FEW words, of which the first `count` bits are set."""
+    own = count - LANES * arange(FEW, np.int32)
+    return convert(where(own < LANES, (1 << (where(own > 0, own, 0) & 31)) - 1, -1), np.uint32)
+
+
+@inline
+def window(words: Pointer, site: int) -> Lanes:
+    """FEW words, with the bits from `site` on."""
+    low, high, shift = load_few(words, site >> 5), load_few(words, (site >> 5) + 1), site & 31
+    return low >> shift | high << 1 << 31 - shift
+
+
+@inline
+def copy_bits(target: Pointer, site: int, source: Pointer, count: int) -> None:
+    """The first `count` of `source` go to `target`, from `site` on."""
+    for at in range(-(site & 31), count, LANES * FEW):
+        old, chosen = load_few(target, site + at >> 5), first_bits(count - at) ^ first_bits(-at)
+        store(target, site + at >> 5, old ^ (old ^ window(source, at)) & chosen)
+
+
+@inline
+def exchange_where(chosen: Lanes, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     """a and b, with the bits set in `chosen` exchanged."""
     different = (a ^ b) & chosen
     return a ^ different, b ^ different
 
 
 @inline
-def running_count(bits: int) -> Lanes:
-    """Lane i counts the set bits among 0 to i."""
-    return popcounts(((2 << arange(LANES, np.int32)) - 1) & bits)
+def to_even_bits(halves: Lanes) -> Lanes:
+    """Bit i of each uint16 becomes bit 2i of a word."""
+    words = convert(halves, np.uint32)
+    for shift, kept in _GAPS:
+        words = (words | words << shift) & kept
+    return words
+
+
+@inline
+def from_even_bits(words: Lanes) -> Lanes:
+    words &= 0x55555555
+    for shift, kept in _NO_GAPS:
+        words = (words | words >> shift) & kept
+    return convert(words, np.uint16)

@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from gmm_mpi.cpu.cache import HAS_AVX512
-from gmm_mpi.cpu.kernels.memory import Pointer, entry, kernel, load, pointers, retyped, store
+from gmm_mpi.cpu.cache import has_feature
+from gmm_mpi.cpu.kernels.memory import (
+    Pointer,
+    entry,
+    kernel,
+    load,
+    loading,
+    pointers,
+    retyped,
+    store,
+)
 from gmm_mpi.rules.lanes import LANES, arange, interleave, splat
-from gmm_mpi.rules.random import INDEX_BITS, Stream, normal_pair, philox, word_at
+from gmm_mpi.rules.random import Stream, block_of, counter_of, normal_pair, word_at
 
 # Blocks in flight: enough to hide the multiplier's latency, few enough to stay in registers.
-_BLOCKS = 32 if HAS_AVX512 else 8
+BLOCKS = 16 if has_feature("avx512f") else 8
+load_blocks = loading(BLOCKS)
 
 
 @kernel
@@ -17,12 +27,16 @@ def draw(stream: Stream, purpose: int, first: int, count: int, low: Pointer, hig
 
     Item `first` lands at index `first & 1`. Up to 64 words beyond the last are overwritten.
     """
-    position = arange(_BLOCKS, np.uint64) + ((first >> 1) | (purpose << INDEX_BITS))
-    for at in range(0, count + (first & 1), 2 * _BLOCKS):
-        halves = philox(position, splat(stream.moment, position), stream.key)
-        store(low, at, halves[0])
-        store(high, at, halves[1])
-        position += _BLOCKS
+    block, end = first >> 1, (first + count + 1) >> 1
+    while block < end:  # twice, if the index carries into its second word
+        upper, stop = block >> 32, min((block | 2**32 - 1) + 1, end)
+        lower, start = arange(BLOCKS, np.uint64) + block, 2 * block - (first & ~1)
+        for at in range(start, start + 2 * (stop - block), 2 * BLOCKS):
+            halves = block_of(counter_of(stream, purpose, lower, upper), stream.key)
+            store(low, at, halves[0])
+            store(high, at, halves[1])
+            lower += BLOCKS
+        block = stop
 
 
 @kernel

@@ -13,14 +13,15 @@ global lattice, and fits the first-level cache. All tiles share one table of lan
 
 from typing import NamedTuple
 
-from gmm_mpi.cpu.kernels.memory import Pointer, load, prefetch
+from gmm_mpi.cpu.kernels.memory import Pointer, load, prefetch, shifted, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, mask_of, where
-from gmm_mpi.rules.vector import Lanes
+from gmm_mpi.rules.vector import Lanes, Mask
 
 TILE = 1024  # pairs, at most
 SLACK = 128  # elements by which vectors may run past the end of a buffer
 ROOM = TILE + SLACK
+WORDS = TILE // LANES  # of bits, for a tile's pairs
 
 
 class Tiles(NamedTuple):
@@ -44,8 +45,8 @@ class Layout(NamedTuple):
     stride: Pointer
     wrap: Pointer  # from its first pair to its last; 0 if it has ghosts
     seam: Pointer  # the factor on the link around the lattice: 1, −1 or 0
-    # For each vector of a tile, 2·dim + 1 sets of lanes: those that wrap backward and forward on
-    # each axis, and then those in rows of the other parity than the tile's first.
+    # Arrays of bits for a tile's pairs: those that wrap backward and forward on each axis, those
+    # in rows of the other parity than the tile's first, and those in rows of the same.
     masks: Pointer
 
 
@@ -68,51 +69,73 @@ class Couplings(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for one tile: in `low` and `normals`, ROOM elements for each component."""
+    """Room for one tile: in `low`, `normals` and `near`, ROOM elements for each component."""
 
     low: Pointer
     high: Pointer
     normals: Pointer
+    near: Pointer
     wide: Pointer  # float64, for four values a pair
 
 
-@inline
-def _mask(layout: Layout, offset: int, which: int) -> int:
-    """Of the vector at `offset` within a tile."""
-    return layout.masks[offset // LANES * (2 * layout.dim + 1) + which]
+class Way(NamedTuple):
+    """To the next pair, backward or forward on an axis."""
+
+    step: int
+    wrapping: Pointer  # the bits of the pairs that take the next step instead
+    around: int
+    seam: float
 
 
 @inline
-def odd_lanes(layout: Layout, offset: int, parity: int) -> int:
-    """The lanes whose site is the second of its pair, for parity = colour ^ the tile's parity."""
-    return _mask(layout, offset, 2 * layout.dim) ^ -parity
+def way_of(layout: Layout, axis: int, sign: int) -> Way:
+    """Read before a loop, since the compiler cannot know that its stores leave the tables alone."""
+    wrapping = shifted(layout.masks, (2 * axis + (sign > 0)) * WORDS)
+    return Way(sign * layout.stride[axis], wrapping, -sign * layout.wrap[axis], layout.seam[axis])
 
 
 @inline
-def look_ahead(layout: Layout, values: Pointer, at: int) -> None:
-    """Fetch both colours a tile further on, for lattices that do not fit the cache."""
+def odd_pairs(layout: Layout, tile: int, colour: int) -> Pointer:
+    """The bits of those whose site of this colour is their second."""
+    return shifted(layout.masks, (2 * layout.dim + (colour ^ layout.tiles.parity[tile])) * WORDS)
+
+
+@inline
+def lanes_at(bits: Pointer, offset: int) -> Mask:
+    return mask_of(bits[offset // LANES])
+
+
+@inline
+def look_ahead(values: Pointer, at: int) -> None:
+    """Fetch what lies a tile further on, for lattices that do not fit the cache."""
     prefetch(values, at + TILE)
-    prefetch(values, layout.span + at + TILE)
 
 
 @inline
-def across(layout: Layout, values: Pointer, at: int, offset: int, axis: int, way: int) -> Lanes:
-    """`values` one pair backward (way = −1) or forward (+1), times the link's sign."""
-    plain = load(values, at + way * layout.stride[axis])
-    if axis < layout.padded:
+def across(way: Way, values: Pointer, at: int, offset: int) -> Lanes:
+    """`values` one pair further, times the link's sign, for the vector at `offset` in its tile."""
+    plain, wrapping = load(values, at + way.step), way.wrapping[offset // LANES]
+    if not wrapping:
         return plain
-    wrapped = load(values, at - way * layout.wrap[axis]) * layout.seam[axis]
-    return where(mask_of(_mask(layout, offset, 2 * axis + (way > 0))), wrapped, plain)
+    return where(mask_of(wrapping), load(values, at + way.around) * way.seam, plain)
 
 
 @inline
-def neighbour_sum(layout: Layout, other: Pointer, at: int, offset: int, parity: int) -> Lanes:
-    """Σ_y ±φ_y over the neighbours, from the `other` colour, in an order that no split changes."""
-    last, odd = layout.dim - 1, mask_of(odd_lanes(layout, offset, parity))
-    backward = across(layout, other, at, offset, last, -1)
-    forward = across(layout, other, at, offset, last, 1)
-    result = load(other, at) + where(odd, forward, backward)
+def sum_neighbours(layout: Layout, other: Pointer, tile: int, colour: int, sums: Pointer) -> None:
+    """Σ_y ±φ_y for a tile's sites, from the `other` colour, in an order that no split changes."""
+    start, length, last = layout.tiles.at[tile], layout.tiles.length[tile], layout.dim - 1
+    back, forth, odd = (
+        way_of(layout, last, -1),
+        way_of(layout, last, 1),
+        odd_pairs(layout, tile, colour),
+    )
+    for offset in range(0, length, LANES):
+        at = start + offset
+        behind, ahead = across(back, other, at, offset), across(forth, other, at, offset)
+        store(sums, offset, load(other, at) + where(lanes_at(odd, offset), ahead, behind))
     for axis in range(last):
-        backward = across(layout, other, at, offset, axis, -1)
-        result += backward + across(layout, other, at, offset, axis, 1)
-    return result
+        back, forth = way_of(layout, axis, -1), way_of(layout, axis, 1)
+        for offset in range(0, length, LANES):
+            at = start + offset
+            behind, ahead = across(back, other, at, offset), across(forth, other, at, offset)
+            store(sums, offset, load(sums, offset) + (behind + ahead))

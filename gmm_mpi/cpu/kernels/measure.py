@@ -12,11 +12,23 @@ from gmm_mpi.cpu.kernels.layout import (
     Field,
     Layout,
     Scratch,
+    lanes_at,
     look_ahead,
-    neighbour_sum,
-    odd_lanes,
+    odd_pairs,
+    sum_neighbours,
 )
-from gmm_mpi.cpu.kernels.memory import Pointer, entry, kernel, load, pointers, shifted, store
+from gmm_mpi.cpu.kernels.memory import (
+    FEW,
+    Pointer,
+    entry,
+    kernel,
+    load,
+    load_few,
+    pointers,
+    retyped,
+    shifted,
+    store,
+)
 from gmm_mpi.cpu.kernels.wells import Wells, has_signs, sharpness
 from gmm_mpi.measurements import MIXTURE_SUMS, SUMS, Sum
 from gmm_mpi.rules import sums
@@ -65,18 +77,19 @@ def _with_sum(table: dict[str, Sum], others: tuple[Function, ...], name: str) ->
     place, is_integer = list(table).index(name), table[name].is_integer
 
     def add_one(running: tuple, pair: sums.Pair, inside: Mask, of_signs: bool) -> tuple:
-        term = where(inside, rule(pair), 0)
+        (real, whole, rest), term = running, where(inside, rule(pair), 0)
         if is_integer and of_signs:
-            own = running[0] + convert(_quarters(term), np.float64)
+            whole += convert(term, whole)
         else:
-            own = running[0] + _quarters(convert(term, np.float64))
-        return own, add(running[1], pair, inside, of_signs)
+            real += _quarters(convert(term, real))
+        return real, whole, add(rest, pair, inside, of_signs)
 
     def finish_one(running: tuple, row: Pointer) -> None:
-        row[place] = total(running[0])
-        finish(running[1], row)
+        real, whole, rest = running
+        row[place] = total(real + _quarters(convert(whole, real)))
+        finish(rest, row)
 
-    start_one = inline(lambda: (_quarters(splat(0, np.float64)), start()))
+    start_one = inline(lambda: (_quarters(splat(0, np.float64)), splat(0, np.int32), start()))
     return start_one, inline(add_one), inline(finish_one)
 
 
@@ -90,23 +103,23 @@ _start_more, _add_more, _finish_more = _running_sums(MIXTURE_SUMS)
 
 
 @inline
-def _site(couplings: Couplings, field: Field, at: int, inside: Mask, bulk: Lanes) -> tuple:
+def _site(couplings: Couplings, field: Field, at: int, bulk: Lanes) -> tuple:
     """φ, z, the on-site part of Kφ + rφ − h, and the diagonal of K + r."""
-    phi = where(inside, load(field.phi, at), 0)
+    phi = load(field.phi, at)
     diagonal = load(couplings.diagonal, at) if couplings.has_diagonal else bulk
     force = phi * diagonal
     if couplings.has_h:
         force -= load(couplings.h, at)
-    return phi, convert(where(inside, load(field.z, at), 0), phi), force, diagonal
+    return phi, convert(load(field.z, at), phi), force, diagonal
 
 
 @inline
 def _project(values: Pointer, wave: Pointer, length: int) -> tuple[complex, complex]:
     """Σ value·wave over a tile, for φ and for z, which lies TILE further on."""
-    phi_cos = phi_sin = z_cos = z_sin = splat(0, np.float64)
-    for at in range(0, length, LANES):
-        cos, sin = load(wave, at), load(wave, TILE + at)
-        phi, z = load(values, at), load(values, TILE + at)
+    phi_cos = phi_sin = z_cos = z_sin = _quarters(splat(0, np.float64))
+    for at in range(0, length, FEW):
+        cos, sin = load_few(wave, at), load_few(wave, TILE + at)
+        phi, z = convert(load_few(values, at), cos), convert(load_few(values, TILE + at), cos)
         phi_cos, phi_sin = fma(phi, cos, phi_cos), fma(phi, sin, phi_sin)
         z_cos, z_sin = fma(z, cos, z_cos), fma(z, sin, z_sin)
     return complex(total(phi_cos), total(phi_sin)), complex(total(z_cos), total(z_sin))
@@ -142,31 +155,34 @@ def measure(
     A pair's terms are formed in the field's precision, which no split changes, and summed in
     float64.
     """
-    tiles, span, wide = layout.tiles, layout.span, scratch.wide
+    tiles, span, wide = layout.tiles, layout.span, retyped(scratch.wide, field.phi)
+    near_z = retyped(scratch.normals, field.z)
     bulk = splat(2 * layout.dim, field.phi)
     running, more = _start(), _start_more()
     for tile in range(tiles.number):
-        start, length, parity = tiles.at[tile], tiles.length[tile], tiles.parity[tile]
+        start, length, odd = tiles.at[tile], tiles.length[tile], odd_pairs(layout, tile, 0)
+        sum_neighbours(layout, shifted(field.phi, span), tile, 0, scratch.near)
+        sum_neighbours(layout, shifted(field.z, span), tile, 0, near_z)
         for offset in range(0, length, LANES):
             at = start + offset
-            inside, odd = mask_of(first_lanes(length - offset)), odd_lanes(layout, offset, parity)
-            look_ahead(layout, field.phi, at + layout.stride[0])
-            look_ahead(layout, field.z, at + layout.stride[0])
-            phi0, z0, force0, diagonal0 = _site(couplings, field, at, inside, bulk)
-            phi1, z1, force1, diagonal1 = _site(couplings, field, span + at, inside, bulk)
-            near_phi = neighbour_sum(layout, shifted(field.phi, span), at, offset, parity)
-            near_z = neighbour_sum(layout, shifted(field.z, span), at, offset, parity)
+            inside = mask_of(first_lanes(length - offset))
+            for ahead in (at, span + at + layout.stride[0]):
+                look_ahead(field.phi, ahead)
+                look_ahead(field.z, ahead)
+            phi0, z0, force0, diagonal0 = _site(couplings, field, at, bulk)
+            phi1, z1, force1, diagonal1 = _site(couplings, field, span + at, bulk)
+            near = load(scratch.near, offset), convert(load(near_z, offset), bulk)
             sharp0, sharp1 = sharpness(wells, field, at), sharpness(wells, field, span + at)
-            own = phi0, z0, force0, phi1, z1, force1, near_phi, convert(near_z, bulk)
-            pair = sums.Pair(*(own + (diagonal0, diagonal1, sharp0, sharp1, waves.grains)))
+            own = phi0, z0, force0, phi1, z1, force1
+            pair = sums.Pair(*(own + near + (diagonal0, diagonal1, sharp0, sharp1, waves.grains)))
             running = _add(running, pair, inside, has_signs(wells))
             if not has_signs(wells):
                 more = _add_more(more, pair, inside, False)
 
             for part, (one, other) in enumerate(((phi0, phi1), (z0, z1))):
-                excess = where(mask_of(odd), one - other, other - one)
-                store(wide, part * TILE + offset, convert(one + other, wide))
-                store(wide, (2 + part) * TILE + offset, convert(excess, wide))
+                excess = where(lanes_at(odd, offset), one - other, other - one)
+                store(wide, part * TILE + offset, where(inside, one + other, 0))
+                store(wide, (2 + part) * TILE + offset, where(inside, excess, 0))
         _add_modes(row, waves, layout.dim, tile, length, wide)
     _finish(running, row)
     trace, tail = waves.trace, shifted(row, MODES + 4 * layout.dim)

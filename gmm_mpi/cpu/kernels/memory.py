@@ -10,10 +10,11 @@ from numba.extending import intrinsic
 from gmm_mpi.cpu.cache import KernelCache
 from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.lanes import LANES, operation
-from gmm_mpi.rules.vector import Vector
+from gmm_mpi.rules.vector import Vector, call_llvm
 
 # An array in Python; inside a kernel, after `pointers`, the bare address of its first element.
 Pointer = Any
+FEW = LANES // 4  # lanes, for sums in float64, of which more would not stay in registers
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -92,17 +93,23 @@ def element_address(builder: Any, pointer: Any, index: Any, vector_type: Any) ->
     return builder.bitcast(builder.gep(pointer, [index]), vector_type.as_pointer())
 
 
-@operation
-def load(pointer: Any, index: Any) -> Any:
-    """The LANES elements from `index` on."""
-    kind = Vector(pointer.dtype, LANES)
+def loading(count: int) -> Function:
+    """A function (pointer, index) that gives so many elements from there on."""
 
-    def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
-        return builder.load(
-            element_address(builder, base, at, context.get_value_type(kind)), align=1
-        )
+    @operation
+    def load(pointer: Any, index: Any) -> Any:
+        kind = Vector(pointer.dtype, count)
 
-    return kind, emit
+        def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
+            first = element_address(builder, base, at, context.get_value_type(kind))
+            return builder.load(first, align=1)
+
+        return kind, emit
+
+    return load
+
+
+load, load_few = loading(LANES), loading(FEW)
 
 
 @operation
@@ -110,6 +117,8 @@ def store(pointer: Any, index: Any, x: Any) -> Any:
     """Write the bits of all lanes, from `index` on."""
 
     def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> Any:
+        if x.is_real:  # else a choice of old and new lanes becomes a masked store, slow on AMD
+            value = call_llvm(builder, "arithmetic.fence", value)
         builder.store(value, element_address(builder, base, at, value.type), align=1)
         return context.get_dummy_value()
 

@@ -6,7 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.cpu.kernels.bits import first_lanes
-from gmm_mpi.cpu.kernels.layout import Couplings, Field, Layout, across, neighbour_sum, odd_lanes
+from gmm_mpi.cpu.kernels.layout import (
+    Couplings,
+    Field,
+    Layout,
+    Scratch,
+    across,
+    lanes_at,
+    odd_pairs,
+    sum_neighbours,
+    way_of,
+)
 from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, shifted
 from gmm_mpi.cpu.kernels.wells import Wells, sharpness
 from gmm_mpi.measurements import FIRST_WALL, TWIST, WALL_SUMS
@@ -37,15 +47,17 @@ class Probes(NamedTuple):
 
 
 @inline
-def _action(layout: Layout, couplings: Couplings, wells: Wells, field: Field) -> float:
+def _action(
+    layout: Layout, couplings: Couplings, wells: Wells, field: Field, near: Pointer
+) -> float:
     """S = Σ [½(n + r)φ² − hφ + (φ − vz)²/2σ²] − Σ_links ±φ_x φ_y."""
     tiles, sums = layout.tiles, splat(0, np.float64)
     v, other = couplings.well / couplings.inverse_sigma2, shifted(field.phi, layout.span)
     for tile in range(tiles.number):
+        sum_neighbours(layout, other, tile, 0, near)
         for offset in range(0, tiles.length[tile], LANES):
             at = tiles.at[tile] + offset
-            near = neighbour_sum(layout, other, at, offset, tiles.parity[tile])
-            terms = -convert(load(field.phi, at), sums) * convert(near, sums)
+            terms = -convert(load(field.phi, at), sums) * convert(load(near, offset), sums)
             for site in (at, layout.span + at):
                 phi = convert(load(field.phi, site), sums)
                 force = phi * layout.dim
@@ -77,14 +89,15 @@ def _linear_sums(layout: Layout, couplings: Couplings, field: Field) -> tuple[fl
 
 @inline
 def _beside(
-    layout: Layout, other: Pointer, at: int, offset: int, parity: int, axis: int
+    layout: Layout, other: Pointer, tile: int, offset: int, axis: int
 ) -> tuple[Lanes, Lanes]:
     """The neighbours behind and ahead on one axis."""
-    behind = across(layout, other, at, offset, axis, -1)
-    ahead = across(layout, other, at, offset, axis, 1)
+    at = layout.tiles.at[tile] + offset
+    behind = across(way_of(layout, axis, -1), other, at, offset)
+    ahead = across(way_of(layout, axis, 1), other, at, offset)
     if axis < layout.dim - 1:
         return behind, ahead
-    odd, same = mask_of(odd_lanes(layout, offset, parity)), load(other, at)
+    odd, same = lanes_at(odd_pairs(layout, tile, 0), offset), load(other, at)
     return where(odd, same, behind), where(odd, ahead, same)
 
 
@@ -96,9 +109,9 @@ def twist(layout: Layout, phi: Pointer, axis: int, row: Pointer) -> None:
     for tile in range(tiles.number):
         for offset in range(0, tiles.length[tile], LANES):
             inside, at = mask_of(first_lanes(tiles.length[tile] - offset)), tiles.at[tile] + offset
-            x, y, parity = load(phi, at), load(phi, 2 * span + at), tiles.parity[tile]
-            x_behind, x_ahead = _beside(layout, shifted(phi, span), at, offset, parity, axis)
-            y_behind, y_ahead = _beside(layout, shifted(phi, 3 * span), at, offset, parity, axis)
+            x, y = load(phi, at), load(phi, 2 * span + at)
+            x_behind, x_ahead = _beside(layout, shifted(phi, span), tile, offset, axis)
+            y_behind, y_ahead = _beside(layout, shifted(phi, 3 * span), tile, offset, axis)
             along = x * (x_ahead + x_behind) + y * (y_ahead + y_behind)
             around = x * (y_ahead - y_behind) - y * (x_ahead - x_behind)
             links += convert(where(inside, along, 0), links)
@@ -151,11 +164,17 @@ def _add_line(
 
 @kernel
 def probe(
-    layout: Layout, couplings: Couplings, wells: Wells, field: Field, probes: Probes, row: Pointer
+    layout: Layout,
+    couplings: Couplings,
+    wells: Wells,
+    field: Field,
+    scratch: Scratch,
+    probes: Probes,
+    row: Pointer,
 ) -> None:
     """Fill a row of zeros, for one component."""
     if probes.has_action:
-        row[0] = _action(layout, couplings, wells, field)
+        row[0] = _action(layout, couplings, wells, field, scratch.near)
     if probes.has_linear:
         row[1], row[2] = _linear_sums(layout, couplings, field)
     stride = probes.stride

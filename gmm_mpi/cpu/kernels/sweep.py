@@ -8,12 +8,12 @@ import numpy as np
 from gmm_mpi.cpu.kernels import wells as kinds
 from gmm_mpi.cpu.kernels.bits import first_lanes
 from gmm_mpi.cpu.kernels.draws import draw, fill_normals
-from gmm_mpi.cpu.kernels.layout import ROOM, Couplings, Field, Layout, Scratch, neighbour_sum
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, prefetch, shifted, store
-from gmm_mpi.cpu.kernels.wells import Evidence, Wells, componentwise, load_all
+from gmm_mpi.cpu.kernels.layout import ROOM, Couplings, Field, Layout, Scratch, sum_neighbours
+from gmm_mpi.cpu.kernels.memory import kernel, load, prefetch, shifted, store
+from gmm_mpi.cpu.kernels.wells import Evidence, Wells, load_all
 from gmm_mpi.rules import sites as rules
 from gmm_mpi.rules.jit import Function, inline
-from gmm_mpi.rules.lanes import LANES, arange, mask_of, splat, where
+from gmm_mpi.rules.lanes import LANES, arange, convert, mask_of, splat
 from gmm_mpi.rules.random import Stream
 from gmm_mpi.rules.vector import Lanes
 from gmm_mpi.rules.wells import Dice
@@ -40,20 +40,87 @@ class Move(NamedTuple):
     length: float
 
 
-@componentwise
-def _sources(
-    a: int,
+class Stretch(NamedTuple):
+    """A tile's sites of one colour."""
+
+    colour: int
+    at: int
+    length: int
+    first: int  # its number among the global lattice's pairs
+
+
+@inline
+def _gaussian(couplings: Couplings, diagonal: Lanes, sharp: Lanes) -> rules.Gaussian:
+    return rules.gaussian(diagonal, couplings.inverse_sigma2 * sharp, couplings.well * sharp)
+
+
+@inline
+def _draw_wells(
     layout: Layout,
     couplings: Couplings,
-    phi: Pointer,
-    colour: int,
-    at: int,
-    offset: int,
-    parity: int,
-) -> Lanes:
-    """s: the sum of the neighbours, plus h."""
-    s = neighbour_sum(layout, shifted(phi, (2 * a + 1 - colour) * layout.span), at, offset, parity)
-    return s + load(couplings.h, (2 * a + colour) * layout.span + at) if couplings.has_h else s
+    wells: Wells,
+    field: Field,
+    scratch: Scratch,
+    given_phi: bool,
+    stream: Stream,
+    sites: Stretch,
+) -> float:
+    """Return how many changed."""
+    span, diagonal, changes = layout.span, splat(2 * layout.dim, field.phi), 0
+    one, to_other = splat(1, diagonal), (1 - 2 * sites.colour) * span + layout.stride[0]
+    strength = one * couplings.well if given_phi else _gaussian(couplings, diagonal, one).pull
+    x, apart = (shifted(field.phi, sites.at), span) if given_phi else (scratch.near, ROOM // 2)
+    for offset in range(0, sites.length, LANES):
+        at, inside = sites.at + offset, first_lanes(sites.length - offset)
+        # What the next tile needs arrives from memory during this long loop.
+        prefetch(field.phi, at + sites.length + to_other)
+        prefetch(field.z, at + sites.length)
+        if couplings.has_diagonal and not given_phi:
+            diagonal = load(couplings.diagonal, at)
+            strength = _gaussian(couplings, diagonal, one).pull
+            kinds.prepare(wells, diagonal)
+        evidence = Evidence(given_phi, load_all(wells, x, apart, offset), strength)
+        words = load_all(wells, scratch.low, ROOM // 2, offset + (sites.first & 1))
+        pairs = arange(LANES, np.uint64) + (sites.first + offset)
+        dice = Dice(words, stream, sites.colour, pairs, mask_of(inside))
+        old, new = kinds.well_at(wells, field, span, at), kinds.drawn_well(wells, evidence, dice)
+        changes += kinds.set_well(wells, field, span, at, old, new, inside)
+    return changes
+
+
+@inline
+def _move_phi(
+    layout: Layout,
+    couplings: Couplings,
+    wells: Wells,
+    field: Field,
+    scratch: Scratch,
+    move: Move,
+    bulk: tuple[rules.Gaussian, Lanes, Lanes],
+    sites: Stretch,
+    component: int,
+) -> None:
+    (gaussian, sin, cos), diagonal = bulk, splat(2 * layout.dim, field.phi)
+    is_uneven = couplings.has_diagonal or kinds.has_widths(wells)
+    turns = _TURNS[move.kind] and move.length != 0
+    plane = 2 * component * layout.span
+    phi, z = shifted(field.phi, plane), shifted(field.z, plane)
+    near = shifted(scratch.near, component * ROOM)
+    normals = shifted(scratch.normals, component * ROOM + (sites.first & 1))
+    beyond = load(phi, sites.at + sites.length)
+    for offset in range(0, sites.length, LANES):
+        at = sites.at + offset
+        prefetch(phi, at + sites.length)
+        if is_uneven:
+            if couplings.has_diagonal:
+                diagonal = load(couplings.diagonal, at)
+            gaussian = _gaussian(couplings, diagonal, kinds.sharpness(wells, field, at))
+            if turns:
+                sin, cos = rules.rotation(gaussian.width, move.angle, move.length)
+        mean = rules.mean(gaussian, load(near, offset), convert(load(z, at), phi))
+        site = rules.Site(load(phi, at), mean, gaussian.width, load(normals, offset), sin, cos)
+        store(phi, at, _apply(move.kind, site))
+    store(phi, sites.at + sites.length, beyond)
 
 
 @kernel
@@ -69,57 +136,39 @@ def update_tiles(
     begin: int,
     end: int,
 ) -> float:
-    """Update one colour on the tiles from `begin` to `end`; return how many wells changed."""
-    tiles, span, kind, own = layout.tiles, layout.span, move.kind, colour * layout.span
-    inverse_sigma2, well, n = couplings.inverse_sigma2, couplings.well, kinds.components(wells)
-    diagonal = splat(2 * layout.dim, field.phi)
-    gaussian = rules.gaussian(diagonal, inverse_sigma2, well)
+    """Update one colour on the tiles from `begin` to `end`; return how many wells changed.
+
+    A tile takes several short loops, since the processor overlaps their turns better.
+    """
+    tiles, span, n = layout.tiles, layout.span, kinds.components(wells)
+    moves_z, draws_phi, changes = _MOVES_Z[move.kind], _DRAWS_PHI[move.kind], 0
+    diagonal = sin = cos = splat(2 * layout.dim, field.phi)
+    gaussian = _gaussian(couplings, diagonal, splat(1, diagonal))
     kinds.prepare(wells, diagonal)
-    sin = cos = splat(0, diagonal)
-    moves_z, draws_phi, turns = _MOVES_Z[kind], _DRAWS_PHI[kind], _TURNS[kind]
-    if turns:
+    if _TURNS[move.kind]:
         sin, cos = rules.rotation(gaussian.width, move.angle, move.length)
-    changes = 0
     for tile in range(begin, end):
-        start, length, first = tiles.at[tile], tiles.length[tile], tiles.first[tile]
-        parity, skip = colour ^ tiles.parity[tile], first & 1
-        for a in range(n if moves_z or draws_phi else 0):
-            low = shifted(scratch.low, a * ROOM)
-            draw(stream, colour + a * _PURPOSES, first, length, low, scratch.high)
+        at, length, first = colour * span + tiles.at[tile], tiles.length[tile], tiles.first[tile]
+        sites = Stretch(colour, at, length, first)
+        for a in range(n):
+            low, near = shifted(scratch.low, a * ROOM), shifted(scratch.near, a * ROOM)
+            if moves_z or draws_phi:
+                draw(stream, colour + a * _PURPOSES, first, length, low, scratch.high)
             if draws_phi:
-                fill_normals(scratch.high, length + skip, shifted(scratch.normals, a * ROOM))
-        for offset in range(0, length, LANES):
-            at, inside = own + start + offset, first_lanes(length - offset)
-            s = _sources(wells, layout, couplings, field.phi, colour, at - own, offset, parity)
-            if couplings.has_diagonal:
-                diagonal = load(couplings.diagonal, at)
-                gaussian = rules.gaussian(diagonal, inverse_sigma2, well)
-                kinds.prepare(wells, diagonal)
-            phi, z = load_all(wells, field.phi, span, at), kinds.well_at(wells, field, span, at)
-            # The next tile then arrives from memory while its random numbers are made.
-            for a in range(n):
-                ahead = 2 * a * span + at + length
-                prefetch(field.phi, ahead + span - 2 * own + layout.stride[0])
-                prefetch(field.phi, ahead)
-                prefetch(field.z, ahead)
-            if moves_z:
-                evidence = Evidence(False, s, gaussian.pull)
-                if not draws_phi:
-                    evidence = Evidence(True, phi, splat(well, diagonal))
-                words = load_all(wells, scratch.low, ROOM // 2, offset + skip)
-                pairs = arange(LANES, np.uint64) + (first + offset)
-                dice = Dice(words, stream, colour, pairs, mask_of(inside))
-                old, z = z, kinds.drawn_well(wells, evidence, dice)
-                changes += kinds.set_well(wells, field, span, at, old, z, inside)
-            if kinds.has_widths(wells):
-                sharp = kinds.sharpness(wells, field, at)
-                gaussian = rules.gaussian(diagonal, inverse_sigma2 * sharp, well * sharp)
-            if turns and move.length != 0 and (couplings.has_diagonal or kinds.has_widths(wells)):
-                sin, cos = rules.rotation(gaussian.width, move.angle, move.length)
-            for a in range(len(s)):
-                if a < n:
-                    mean = rules.mean(gaussian, s[a], z.centre[a])
-                    normal = load(scratch.normals, a * ROOM + offset + skip)
-                    new = _apply(kind, rules.Site(phi[a], mean, gaussian.width, normal, sin, cos))
-                    store(field.phi, 2 * a * span + at, where(mask_of(inside), new, phi[a]))
+                fill_normals(scratch.high, length + (first & 1), shifted(scratch.normals, a * ROOM))
+            sum_neighbours(
+                layout, shifted(field.phi, (2 * a + 1 - colour) * span), tile, colour, near
+            )
+            for offset in range(0, length * couplings.has_h, LANES):
+                store(
+                    near, offset, load(near, offset) + load(couplings.h, 2 * a * span + at + offset)
+                )
+        if moves_z:
+            changes += _draw_wells(
+                layout, couplings, wells, field, scratch, not draws_phi, stream, sites
+            )
+        for a in range(n):
+            _move_phi(
+                layout, couplings, wells, field, scratch, move, (gaussian, sin, cos), sites, a
+            )
     return changes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.block import Block
+from gmm_mpi.cpu.block import Block, sparse_zeros
 from gmm_mpi.cpu.grid import neighbour
 from gmm_mpi.cpu.kernels.bits import first_lanes
 from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, retyped, shifted, store
@@ -15,6 +15,7 @@ from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, mask_of, splat, where
 
 SELF = -1
+SLOTS = 2
 
 
 class Halo(NamedTuple):
@@ -28,25 +29,25 @@ class Halo(NamedTuple):
     # For each face:
     peer: Pointer
     sign: Pointer
-    room: int  # elements of each buffer
+    room: int  # words of each buffer
     outgoing: Pointer
     incoming: Pointer
 
 
 def plan_halo(block: Block, components: int = 1) -> Halo:
-    axes = range(block.tiled_axis + 1)
-    outer = np.array([math.prod(block.stored[:axis]) for axis in axes])
-    inner = np.array([math.prod(block.stored[axis + 1 :]) for axis in axes])
+    axes = range(block.padded)
+    outer = np.array([math.prod(block.stored[:axis]) for axis in axes], np.int64)
+    inner = np.array([math.prod(block.stored[axis + 1 :]) for axis in axes], np.int64)
     peers, signs = [], []
     for axis in axes:
         part, split = block.box[axis], axis in block.split_axes
         for way, at_seam in ((-1, part.start == 0), (1, part.stop == block.shape[axis])):
             peers.append(neighbour(block.grid, block.rank, axis, way) if split else SELF)
             signs.append(SEAM[block.boundary[axis]] if at_seam else 1)
-    room = 2 * components * int(max((outer * inner)[block.split_axes], default=0)) + LANES
-    outgoing, incoming = np.zeros((2, len(peers) * room))
+    room = components * int(max((outer * inner)[block.split_axes], default=0)) + LANES
+    outgoing, incoming = (sparse_zeros(SLOTS * len(peers) * room, np.float64) for _ in range(2))
     depth, sign = np.array(block.pairs), np.array(signs, np.int8)
-    faces = len(peers), outer, depth, inner, np.array(peers), sign
+    faces = len(peers), outer, depth, inner, np.array(peers, np.int64), sign
     return Halo(block.span, components, *faces, room, outgoing, incoming)
 
 
@@ -81,45 +82,50 @@ def _layer(halo: Halo, values: Pointer, colour: int, face: int, inward: int) -> 
     return shifted(values, colour * halo.span + layer * halo.inner[axis])
 
 
-@kernel
-def start_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
-    """Collective: send the sites that border other ranks, of `colours` colours from `colour` on.
+@inline
+def _buffer(halo: Halo, buffers: Pointer, values: Pointer, face: int, slot: int) -> Pointer:
+    return retyped(shifted(buffers, (SLOTS * face + slot) * halo.room), values)
 
-    All components travel in one message.
+
+@kernel
+def start_exchange(halo: Halo, link: Link, values: Pointer, colour: int, slot: int) -> None:
+    """Collective: send one colour's sites that border other ranks, all components in one message.
+
+    Exchanges in different slots may be under way together.
     """
-    planes, stride = colours * halo.components, 3 - colours
     for face in range(halo.faces):
         if halo.peer[face] == SELF:
             continue
         outer, inner = halo.outer[face >> 1], halo.inner[face >> 1]
         size, step = outer * inner, (halo.depth[face >> 1] + 2) * inner
-        incoming = shifted(retyped(halo.incoming, values), face * halo.room)
-        outgoing = shifted(retyped(halo.outgoing, values), face * halo.room)
-        receive(link, incoming, planes * size, halo.peer[face], face ^ 1)
-        for i in range(planes):
-            sites = _layer(halo, values, colour + i * stride, face, 1)
-            _copy(shifted(outgoing, i * size), inner, sites, step, outer, inner, 1)
-        send(link, outgoing, planes * size, halo.peer[face], face)
+        incoming = _buffer(halo, halo.incoming, values, face, slot)
+        outgoing = _buffer(halo, halo.outgoing, values, face, slot)
+        receive(link, incoming, halo.components * size, halo.peer[face], face ^ 1)
+        for a in range(halo.components):
+            sites = _layer(halo, values, 2 * a + colour, face, 1)
+            _copy(shifted(outgoing, a * size), inner, sites, step, outer, inner, 1)
+        send(link, outgoing, halo.components * size, halo.peer[face], face)
 
 
 @kernel
-def finish_exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
+def finish_exchange(halo: Halo, link: Link, values: Pointer, colour: int, slot: int) -> None:
     """Collective: fill the ghosts, from other ranks or from this rank's opposite side."""
     wait(link)
-    planes, stride = colours * halo.components, 3 - colours
     for face in range(halo.faces):
         outer, inner = halo.outer[face >> 1], halo.inner[face >> 1]
-        step = (halo.depth[face >> 1] + 2) * inner
-        for i in range(planes):
-            source, source_step = _layer(halo, values, colour + i * stride, face ^ 1, 1), step
+        step, incoming = (
+            (halo.depth[face >> 1] + 2) * inner,
+            _buffer(halo, halo.incoming, values, face, slot),
+        )
+        for a in range(halo.components):
+            source, source_step = _layer(halo, values, 2 * a + colour, face ^ 1, 1), step
             if halo.peer[face] != SELF:
-                at = face * halo.room + i * outer * inner
-                source, source_step = shifted(retyped(halo.incoming, values), at), inner
-            ghosts = _layer(halo, values, colour + i * stride, face, 0)
+                source, source_step = shifted(incoming, a * outer * inner), inner
+            ghosts = _layer(halo, values, 2 * a + colour, face, 0)
             _copy(ghosts, step, source, source_step, outer, inner, halo.sign[face])
 
 
 @inline
-def exchange(halo: Halo, link: Link, values: Pointer, colour: int, colours: int) -> None:
-    start_exchange(halo, link, values, colour, colours)
-    finish_exchange(halo, link, values, colour, colours)
+def exchange(halo: Halo, link: Link, values: Pointer, colour: int) -> None:
+    start_exchange(halo, link, values, colour, 0)
+    finish_exchange(halo, link, values, colour, 0)

@@ -1,211 +1,219 @@
-"""Joining clusters across ranks, from boundary data alone, in about 3 + 2 log₂(ranks) rounds.
+"""Joining clusters across ranks, from boundary data alone.
 
-1. Each rank tells the rank behind it which links between them are bonded.
-2. It sends that rank the nodes on their common face. Most touch no other face, and are then done
-   with. Only the few others keep a port, so that little is left for the tree.
-3. Up the tree, a rank absorbs its children's parcels and passes on the nodes that still have
-   ports. The others are whole, and it draws their flips.
-4. Each parcel is answered with its nodes' flips: down the tree, and then across the faces.
+Each rank tells the rank behind it which links between them are bonded. Parcels of nodes then take
+the hops of `route`. A cluster's flip is drawn where it becomes whole, and each parcel is answered
+with the flips of its nodes, the last one first.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.block import Block
-from gmm_mpi.cpu.grid import neighbour
-from gmm_mpi.cpu.kernels.cluster import (
-    Clusters,
-    add_moments,
-    draw_flips,
-    global_sites,
-    spread_flips,
-)
-from gmm_mpi.cpu.kernels.labels import edge_bonds, run_of
+from gmm_mpi.boxes import extents
+from gmm_mpi.cpu.block import Block, sparse_zeros, strides
+from gmm_mpi.cpu.grid import box_of
+from gmm_mpi.cpu.kernels.cluster import Clusters, add_moments, draw_flips, global_sites
+from gmm_mpi.cpu.kernels.draws import BLOCKS, load_blocks
+from gmm_mpi.cpu.kernels.labels import edge_bonds, find, seed_of
 from gmm_mpi.cpu.kernels.layout import SLACK
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, shifted, store
+from gmm_mpi.cpu.kernels.memory import Pointer, kernel, retyped, shifted, store
 from gmm_mpi.cpu.split.link import Link, receive, send, wait
 from gmm_mpi.cpu.split.nodes import (
+    HEAD,
+    NODES,
+    PORTS,
     Nodes,
     absorb,
-    gather_at_roots,
-    pack,
+    add_node,
+    pack_bonds,
+    pack_ports,
     parcel_length,
-    parcel_ports,
-    set_node,
-    take_flips,
 )
-from gmm_mpi.cpu.split.tree import NO_PARENT, family
+from gmm_mpi.cpu.split.route import ACROSS, NOBODY, SHIFT, Hop, route
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, last_lane, splat
+from gmm_mpi.rules.lanes import splat
 from gmm_mpi.rules.random import Stream
 
-# Tags, beyond the halo's. A face adds its axis.
-_BONDS, _ACROSS, _BACK, _UP, _DOWN = range(16, 56, 8)
-_SEVERAL = -1
-_PARCEL = 5  # words for each site of a face, at most: a node, its port, and one for the tree
+_BONDS, _PARCEL, _ANSWER = range(16, 19)  # tags, beyond the halo's
+_PARCEL_WORDS = 6  # for a node, a bond and a port
 
 
 class Faces(NamedTuple):
-    """Those that look at other ranks, in the order of their names."""
+    """One for each split axis, and so for each of the first hops."""
 
     number: int
-    name: Pointer  # of the ports of its bonds; those that it leaves for the tree have the next
-    axis: Pointer
-    forward: Pointer
-    peer: Pointer
-    first_node: Pointer  # of the parcel that came across
-    # `room` elements for each face, and _PARCEL times that for the parcels:
+    name: int  # of the first port that this rank makes
+    layer_ahead: Pointer  # the axis's extent times its stride, on the rank ahead
+    # For the face behind and that ahead, `room` elements each: the number of its bonds, and their
+    # sites, which then give way to their nodes.
     room: int
-    bonds: Pointer  # their number, and then their places on the face
-    parcels: Pointer
-    sent: Pointer
-    answers: Pointer
+    bonds: Pointer
+
+
+class Place(NamedTuple):
+    """Of the rank in the global lattice, on each axis."""
+
+    start: Pointer
+    extent: Pointer
+    stride: Pointer
 
 
 class Join(NamedTuple):
     faces: Faces
+    place: Place
     nodes: Nodes
-    # For each of the rank's own nodes: its root, and the face that it touches.
-    seed: Pointer
-    face: Pointer
-    # The tree:
-    parent: int
-    children: int
-    child: Pointer
-    first_node: Pointer  # of each child's parcel, and the end of the last
-    room: int
-    parcel: Pointer
+    seed: Pointer  # the root of each of the rank's own nodes
+    hops: int
+    hop: Hop  # of arrays
+    # For each hop, and for the end of the last:
+    first_received: Pointer
+    first_sent: Pointer
     sent: Pointer
-    answer: Pointer
-
-
-def _plan_faces(block: Block, room: int) -> Faces:
-    listed = []
-    for axis in block.split_axes:
-        behind, ahead = (neighbour(block.grid, block.rank, axis, way) for way in (-1, 1))
-        listed += [(2 * (block.rank * block.dim + axis), axis, 0, behind, 0)]
-        listed += [(2 * (ahead * block.dim + axis), axis, 1, ahead, 0)]
-    name, axes, forward, peer, first = np.array(sorted(listed), np.int64).reshape(-1, 5).T.copy()
-    bonds, parcels, sent = (np.zeros(len(listed) * room * n, np.int64) for n in (1, _PARCEL, 1))
-    answers = np.zeros(len(bonds), np.int8)
-    return Faces(len(listed), name, axes, forward, peer, first, room, bonds, parcels, sent, answers)
+    outgoing: Pointer
+    incoming: Pointer
 
 
 def plan_join(block: Block) -> Join:
-    """With room for the worst case. Only what is used takes memory."""
-    sizes = [math.prod(block.extents) // block.extents[axis] for axis in block.split_axes]
-    parent, children, surfaces = family(block.shape, block.grid, block.rank)
-    room = 3 * sum(sizes) + sum(surfaces) + SLACK
-    parents, site, weight, energy, place, ports, spare, seed, face, sent = np.zeros(
-        (10, room), np.int64
+    """With room for the worst case."""
+    hops = route(block.shape, block.grid, block.rank)
+    across = [hop for hop in hops if hop.kind == ACROSS]
+    ahead = [extents(box_of(block.shape, block.grid, hop.source))[hop.axis :] for hop in across]
+    largest = max((hop.most for hop in across), default=0) + 1
+    faces = Faces(
+        number=len(across),
+        name=block.rank * block.dim << 32,
+        layer_ahead=np.array([np.prod(sides) for sides in ahead], np.int64),
+        room=largest,
+        bonds=sparse_zeros(2 * len(across) * largest, np.int64),
     )
-    flipped, answer = np.zeros((2, room), np.int8)
+    starts = np.array([part.start for part in block.box])
+    room = sum(hop.most for hop in (*across, *across, *hops) if hop.source != NOBODY) + SLACK
+    longest = HEAD + _PARCEL_WORDS * max((hop.most for hop in hops), default=0) + SLACK
+
+    def listed(dtype: type, words: int = 1) -> np.ndarray:
+        return sparse_zeros(words * room, dtype)
+
+    sums, ports = (listed(np.int64) for _ in range(3)), (listed(np.int64, 2) for _ in range(2))
+    marks = listed(np.int32), listed(np.int8), listed(np.int32)
     return Join(
-        faces=_plan_faces(block, max(sizes, default=0) + 8),
-        nodes=Nodes(parents, site, weight, energy, flipped, place, ports, spare),
-        seed=seed,
-        face=face,
-        parent=parent,
-        children=len(children),
-        child=np.array(children, np.int64),
-        first_node=np.zeros(len(children) + 1, np.int64),
-        room=room,
-        parcel=np.zeros(4 * room, np.int64),
-        sent=sent,
-        answer=answer,
+        faces=faces,
+        place=Place(starts, np.array(block.shape), strides(block.shape)),
+        nodes=Nodes(np.zeros(HEAD, np.int64), listed(np.int32), *sums, *marks, *ports),
+        seed=listed(np.int32),
+        hops=len(hops),
+        hop=Hop(*np.array(hops, np.int64).reshape(-1, len(Hop._fields)).T.copy()),
+        first_received=np.zeros(len(hops) + 1, np.int64),
+        first_sent=np.zeros(len(hops) + 1, np.int64),
+        sent=listed(np.int32, 2),
+        outgoing=sparse_zeros(longest, np.int64),
+        incoming=sparse_zeros(longest, np.int64),
     )
+
+
+@inline
+def _bonds(faces: Faces, face: int, is_ahead: bool) -> Pointer:
+    return shifted(faces.bonds, (2 * face + is_ahead) * faces.room)
 
 
 @kernel
-def start_join(faces: Faces, link: Link, clusters: Clusters) -> None:
+def start_join(faces: Faces, hop: Hop, link: Link, clusters: Clusters) -> None:
     """Collective: tell the rank behind each face which of the links to it are bonded."""
-    graph = clusters.graph
     for face in range(faces.number):
-        axis, bonds = faces.axis[face], shifted(faces.bonds, face * faces.room)
-        if faces.forward[face]:
-            receive(link, bonds, faces.room, faces.peer[face], _BONDS + axis)
-            continue
-        stride, layer = graph.stride[axis], graph.stride[axis] * graph.extent[axis]
-        bonds[0] = edge_bonds(graph, axis, clusters.edge_sites)
-        for bond in range(bonds[0]):
-            outer, inner = divmod(clusters.edge_sites[bond], layer)
-            bonds[1 + bond] = outer * stride + inner
-        send(link, bonds, 1 + bonds[0], faces.peer[face], _BONDS + axis)
+        receive(link, _bonds(faces, face, True), faces.room, hop.source[face], _BONDS)
+        bonds = _bonds(faces, face, False)
+        bonds[0] = edge_bonds(clusters.graph, hop.axis[face], shifted(bonds, 1))
+        send(link, bonds, 1 + bonds[0], hop.target[face], _BONDS)
 
 
 @inline
-def _list_own_nodes(join: Join, clusters: Clusters) -> int:
-    """With a port for each bond that leaves the rank. Return the number of nodes."""
+def _list_own_nodes(join: Join, clusters: Clusters) -> None:
     faces, nodes, graph, forest = join.faces, join.nodes, clusters.graph, clusters.forest
-    count = ports = 0
+    nodes.count[NODES] = nodes.count[PORTS] = 0
     for face in range(faces.number):
-        axis, bonds = faces.axis[face], shifted(faces.bonds, face * faces.room)
-        stride, extent = graph.stride[axis], graph.extent[axis]
-        for bond in range(bonds[0]):
-            outer, inner = divmod(bonds[1 + bond], stride)
-            site = (outer * extent + faces.forward[face] * (extent - 1)) * stride + inner
-            seed = forest.parent[forest.label[run_of(forest, site)]]
+        axis, theirs, bonds = (
+            join.hop.axis[face],
+            faces.layer_ahead[face],
+            _bonds(faces, face, True),
+        )
+        layer = graph.extent[axis] * graph.stride[axis]
+        for bond in range(1, 1 + bonds[0]):  # from the first layer there to the last one here
+            layers = 1 + bonds[bond] // theirs if layer != theirs else 1
+            bonds[bond] += layers * (layer - theirs) + theirs - graph.stride[axis]
+    for side in range(2 * faces.number):
+        bonds = shifted(faces.bonds, side * faces.room)
+        for bond in range(1, 1 + bonds[0]):
+            seed = find(forest.parent, seed_of(forest, bonds[bond]))
             # A root's site has served its turn, and from now on names its node.
             if forest.site[seed] >= 0:
-                first = last_lane(global_sites(clusters, splat(forest.site[seed], np.int32)))
-                set_node(nodes, count, first, clusters.weight[seed], clusters.energy[seed])
-                join.seed[count], join.face[count], forest.site[seed] = seed, face, ~count
-                count += 1
-            node = ~forest.site[seed]
-            if join.face[node] != face:
-                join.face[node] = _SEVERAL
-            nodes.ports[ports] = faces.name[face] << 32 | node
-            ports += 1
-    return count
+                energy = clusters.energy[seed] if clusters.energy_unit else 0
+                node = add_node(nodes, forest.site[seed], forest.weight[seed], energy)
+                join.seed[node], forest.site[seed], forest.weight[seed] = seed, ~node, 0
+            bonds[bond] = ~forest.site[seed]
+            nodes.ties[bonds[bond]] += 1
+    for at in range(0, nodes.count[NODES], BLOCKS):
+        store(nodes.site, at, global_sites(clusters, load_blocks(nodes.site, at)))
 
 
 @inline
-def _parcel(faces: Faces, face: int) -> Pointer:
-    return shifted(faces.parcels, face * _PARCEL * faces.room)
+def _choose_ports(join: Join, hop: int, depth: int) -> int:
+    """Move those that leave to the spare ports, and return how many.
 
-
-@inline
-def _send_across(join: Join, link: Link) -> int:
-    """Start the exchange of the faces' nodes, and return the number of ports left on this rank."""
-    faces, nodes = join.faces, join.nodes
-    seen = kept = 0
-    for face in range(faces.number):
-        parcel, peer, tag = _parcel(faces, face), faces.peer[face], _ACROSS + faces.axis[face]
-        ports, count = shifted(nodes.ports, seen), faces.bonds[face * faces.room]
-        seen += count
-        if faces.forward[face]:
-            receive(link, parcel, _PARCEL * faces.room, peer, tag)
-            for i in range(count):
-                nodes.ports[kept + i] = ports[i]
-            kept += count
-            continue
-        sent, name = shifted(faces.sent, face * faces.room), (faces.name[face] + 1) << 32
-        pack(nodes, ports, count, parcel, sent)
-        for i in range(parcel[0]):
-            if join.face[sent[i]] == _SEVERAL:
-                nodes.ports[kept], parcel_ports(parcel)[parcel[1]] = name | sent[i], name | i
-                kept, parcel[1] = kept + 1, parcel[1] + 1
-        send(link, parcel, parcel_length(parcel), peer, tag)
-    return kept
-
-
-@inline
-def _answer_across(faces: Faces, nodes: Nodes, link: Link) -> None:
-    for face in range(faces.number):
-        count, peer, tag = _parcel(faces, face)[0], faces.peer[face], _BACK + faces.axis[face]
-        if faces.forward[face]:
-            send(link, shifted(nodes.flipped, faces.first_node[face]), count, peer, tag)
+    A shift takes the nodes that begin in the block's first `depth` layers, unless they are too many.
+    """
+    nodes, place, axis = join.nodes, join.place, join.hop.axis[hop]
+    is_shift, leaving, staying = join.hop.kind[hop] == SHIFT, 0, 0
+    depth *= nodes.count[PORTS] <= join.hop.most[hop]
+    for port in range(nodes.count[PORTS]):
+        name, root = nodes.ports[2 * port], find(nodes.parent, nodes.ports[2 * port + 1])
+        layer = nodes.site[root] // place.stride[axis] % place.extent[axis] - place.start[axis]
+        if is_shift and not 0 <= layer < depth:
+            nodes.ports[2 * staying], nodes.ports[2 * staying + 1] = name, root
+            staying += 1
         else:
-            receive(link, shifted(faces.answers, face * faces.room), count, peer, tag)
+            nodes.spare_ports[2 * leaving], nodes.spare_ports[2 * leaving + 1] = name, root
+            leaving += 1
+    nodes.count[PORTS] = staying
+    return leaving
+
+
+@inline
+def _take_hop(join: Join, link: Link, clusters: Clusters, hop: int) -> None:
+    nodes, faces, parcel = join.nodes, join.faces, join.outgoing
+    target, source, axis = join.hop.target[hop], join.hop.source[hop], join.hop.axis[hop]
+    sent, face = shifted(join.sent, join.first_sent[hop]), min(hop, faces.number - 1)
+    parcel[NODES] = 0
+    if source != NOBODY:
+        receive(link, join.incoming, HEAD + _PARCEL_WORDS * join.hop.most[hop], source, _PARCEL)
+    if target != NOBODY:
+        if join.hop.kind[hop] == ACROSS:
+            bonds, name = _bonds(faces, face, False), faces.name + (axis << 32)
+            pack_bonds(nodes, shifted(bonds, 1), bonds[0], name, parcel, sent)
+        else:
+            count = _choose_ports(join, hop, clusters.graph.extent[axis] // 2)
+            pack_ports(nodes, count, parcel, sent)
+        send(link, parcel, parcel_length(parcel), target, _PARCEL)
     wait(link)
-    for face in range(faces.number):
-        if not faces.forward[face]:
-            at = face * faces.room
-            take_flips(
-                nodes, _parcel(faces, face), shifted(faces.sent, at), shifted(faces.answers, at)
-            )
+    if source != NOBODY:
+        absorb(nodes, join.incoming, shifted(_bonds(faces, face, True), 1))
+    join.first_sent[hop + 1] = join.first_sent[hop] + parcel[NODES]
+    join.first_received[hop + 1] = nodes.count[NODES]
+
+
+@inline
+def _answer_hop(join: Join, link: Link, hop: int) -> None:
+    nodes, target, source = join.nodes, join.hop.target[hop], join.hop.source[hop]
+    answer, sent = retyped(join.incoming, nodes.flipped), shifted(join.sent, join.first_sent[hop])
+    count, first = join.first_sent[hop + 1] - join.first_sent[hop], join.first_received[hop]
+    if target != NOBODY:
+        receive(link, answer, count, target, _ANSWER)
+    if source != NOBODY:
+        own, received = retyped(join.outgoing, nodes.flipped), join.first_received[hop + 1] - first
+        for i in range(received):
+            own[i] = nodes.flipped[find(nodes.parent, first + i)]
+        send(link, own, received, source, _ANSWER)
+    wait(link)
+    for i in range(count):
+        nodes.flipped[sent[i]] = answer[i]
 
 
 @kernel
@@ -216,41 +224,17 @@ def finish_join(
 
     The clusters that become whole on this rank are added to `moments`.
     """
-    faces, nodes, has_parent = join.faces, join.nodes, join.parent != NO_PARENT
+    nodes, unit, like = join.nodes, clusters.energy_unit, splat(0, phi)
     wait(link)
-    own = count = _list_own_nodes(join, clusters)
-    ports = _send_across(join, link)
-    wait(link)
-    for face in range(faces.number):
-        if faces.forward[face]:
-            ports, faces.first_node[face] = absorb(nodes, count, ports, _parcel(faces, face)), count
-            count += _parcel(faces, face)[0]
-    for i in range(join.children):
-        receive(link, join.parcel, 4 * join.room, join.child[i], _UP)
-        wait(link)
-        ports, join.first_node[i] = absorb(nodes, count, ports, join.parcel), count
-        count += join.parcel[0]
-    join.first_node[join.children] = count
-    gather_at_roots(nodes, count)
-    if has_parent:
-        pack(nodes, nodes.ports, ports, join.parcel, join.sent)
-        send(link, join.parcel, parcel_length(join.parcel), join.parent, _UP)
-        receive(link, join.answer, join.parcel[0], join.parent, _DOWN)
-
-    add_moments(nodes.weight, count, moments)
-    unit, like = clusters.energy_unit, splat(0, phi)
-    for at in range(0, count, LANES):
-        flips = draw_flips(stream, load(nodes.site, at), nodes.energy, at, unit, like)
+    _list_own_nodes(join, clusters)
+    join.first_received[0] = nodes.count[NODES]
+    for hop in range(join.hops):
+        _take_hop(join, link, clusters, hop)
+    for at in range(0, nodes.count[NODES], BLOCKS):
+        flips = draw_flips(stream, load_blocks(nodes.site, at), nodes.energy, at, unit, like)
         store(nodes.flipped, at, flips)
-    if has_parent:
-        wait(link)
-        take_flips(nodes, join.parcel, join.sent, join.answer)
-    spread_flips(nodes.parent, nodes.flipped, count)
-
-    for i in range(join.children - 1, -1, -1):
-        first, end = join.first_node[i], join.first_node[i + 1]
-        send(link, shifted(nodes.flipped, first), end - first, join.child[i], _DOWN)
-    _answer_across(faces, nodes, link)
-    for node in range(own):
-        seed = join.seed[node]
-        clusters.flipped[seed], clusters.weight[seed] = nodes.flipped[node], 0
+    for hop in range(join.hops - 1, -1, -1):
+        _answer_hop(join, link, hop)
+    add_moments(nodes.weight, nodes.count[NODES], moments)
+    for node in range(join.first_received[0]):
+        clusters.flipped[join.seed[node]] = nodes.flipped[find(nodes.parent, node)]
