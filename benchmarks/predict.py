@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from gmm_mpi.cpu.split.tree import family, rounds
 from mpi4py import MPI
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -24,7 +25,6 @@ from gmm_mpi.bench.scaling import draw_scaling
 from gmm_mpi.bench.timing import STEPS, chain_timer, race, study_keys
 from gmm_mpi.collective import rest_until_all_arrive
 from gmm_mpi.cpu.grid import choose_grid, largest_share
-from gmm_mpi.cpu.split.tree import family, rounds
 from gmm_mpi.sampling.chain import compile_kernels
 
 RANKS = (1, 4, 16, 64, 256, 1024, 4096)

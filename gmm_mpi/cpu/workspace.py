@@ -89,13 +89,13 @@ def new_clusters(point: Point, block: Block, energy_unit: float) -> Clusters:
     graph, forest = new_graph(extents, has_singles=not energy_unit)
     stride = strides(block.shape)
     origin = int(stride @ [part.start for part in block.box])
-    gap = stride[:-1] - block.extents[1:] * stride[1:] if block.dim > 1 else stride
+    gaps = stride[:-1] - np.multiply(block.extents, stride)[1:], max(block.split_axes, default=0)
     edge_sites = np.zeros(math.prod(extents) // min(extents), np.int64)
     energy, flipped = (np.zeros(len(forest.site), kind) for kind in (np.int64, np.int8))
     projects = point.has_clusters and point.model.potential.components > 1
     along = (block.new_array(point.precision, int(projects and x)) for x in (1, energy_unit > 0))
     sums = graph.up, energy, flipped
-    return Clusters(graph, forest, origin, gap, energy_unit, edge_sites, *sums, *along)
+    return Clusters(graph, forest, origin, *gaps, energy_unit, edge_sites, *sums, *along)
 
 
 def plan_probes(point: Point, block: Block) -> Probes:

@@ -60,6 +60,10 @@ def comparisons():
     for grid in grids((70, 74)):
         for maze in mazes((70, 74)):
             yield spec((70, 74), (CLUSTER,)), grid, maze
+    critical = Chain(spec((22, 24, 26), v=0.66))  # with clusters of all sizes on the blocks' edges
+    critical.advance(30)
+    for grid, h in itertools.product(grids((22, 24, 26)), ((), (Term("gaussian", 0.01),))):
+        yield spec((22, 24, 26), v=0.66, h=h), grid, critical.read()[0]
 
 
 compile_kernels([case.point for case in (spec((2,)), *mixtures((2,)))], world)

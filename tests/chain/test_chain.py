@@ -38,7 +38,7 @@ from gmm_mpi.cpu.kernels import draws, labels, memory
 words = types.CPointer(types.uint32)
 draws.draw.compile((typeof(draws.Stream(0, 0)), int64, int64, int64, words, words))
 graph = map(typeof, workspace.new_graph((8, 8)))
-labels.label_runs.compile(tuple(map(memory._pointer_type, graph)))
+labels.label_runs.compile((*map(memory._pointer_type, graph), typeof(True)))
 """
 
 

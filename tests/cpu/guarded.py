@@ -1,4 +1,4 @@
-"""Run on 1 rank or more: steps with each buffer against a page that may not be touched.
+"""Run on 1 rank or 4: steps with each buffer against a page that may not be touched.
 
 Kernels check no bounds, so a read or write beyond a buffer ends this with a segmentation fault.
 With an argument, the buffer of that name is made too short.
@@ -11,6 +11,7 @@ import sys
 import numpy as np
 from mpi4py import MPI
 
+from gmm_mpi.cpu.kernels.bits import MARGIN
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain, compile_kernels
@@ -39,9 +40,9 @@ def guarded(value, at_end, name=""):
     if not isinstance(value, tuple):
         return value
     fields = {name: guarded(item, at_end, name) for name, item in value._asdict().items()}
-    if "runs_before" in fields:  # as `Forest` says, two begin at −1, and two lie back to back
-        for name in ("starts", "runs_before"):
-            fields[name] = fenced(np.pad(fields[name], (1, 0)), at_end)[1:]
+    if "runs_before" in fields:  # as `Forest` says, some have a margin, and two lie back to back
+        for name in ("singles", "starts", "runs_before"):
+            fields[name] = fenced(np.pad(fields[name], (MARGIN, 0)), at_end)[MARGIN:]
         fields["parent"], fields["label"] = fenced(np.stack([value.parent, value.label]), at_end)
     return type(value)(**fields)
 
@@ -59,10 +60,15 @@ def cases():
         yield spec(shape, (CLUSTER,), v=9.0, start="plus")
 
 
+def grids(dim):
+    """Split along the first axis alone, and along the first and the last."""
+    along_first = (world.size, *[1] * (dim - 1))
+    return [along_first] + [(2, *[1] * (dim - 2), 2)] * (dim > 1 and world.size == 4)
+
+
 compile_kernels([case.point for case in (spec((2,)), *mixtures((2,)))], world)
 for case in cases():
-    for axis in {0, len(case.point.shape) - 1}:
-        grid = tuple(world.size if a == axis else 1 for a in range(len(case.point.shape)))
+    for grid in grids(len(case.point.shape)):
         plain = Chain(case, world, grid)
         expected = plain.sample(2)
         for at_end in (True, False):

@@ -9,7 +9,7 @@ from tests.conftest import run_to_end
 GUARDED = Path(__file__).with_name("guarded.py")
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("ranks", [1, 4])
 def test_no_kernel_leaves_its_buffers(mpirun, ranks):
     result = mpirun(ranks, "-X", "faulthandler", "-m", "mpi4py", GUARDED)
     assert result.returncode == 0, result.stderr

@@ -33,11 +33,6 @@ def lowest_bit(word: Any) -> Any:
 
 
 @inline
-def words_of(count: int) -> int:
-    return count + 31 >> 5
-
-
-@inline
 def first_lanes(count: int) -> int:
     """The bits of the first `count` lanes."""
     return (1 << min(count, LANES)) - 1

@@ -63,10 +63,8 @@ def place_signs(layout: Layout, graph: Graph, z: Pointer, scratch: Scratch) -> N
     tiles = layout.tiles
     for tile in range(tiles.number):
         for colour in range(2):
-            signs, up = (
-                shifted(z, colour * layout.span + tiles.at[tile]),
-                of_colour(scratch, colour),
-            )
+            signs = shifted(z, colour * layout.span + tiles.at[tile])
+            up = of_colour(scratch, colour)
             for offset in range(0, tiles.length[tile], LANES):
                 look_ahead(signs, offset)
                 up[offset // LANES] = bits_of(load(signs, offset) > 0)

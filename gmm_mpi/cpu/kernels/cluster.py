@@ -43,6 +43,7 @@ class Clusters(NamedTuple):
     # Global site = origin + site + Σ_axes gap·(site // stride).
     origin: int
     gap: Pointer
+    gaps: int  # the later ones are 0
     energy_unit: float  # of the fixed-point sums of hφ
     edge_sites: Pointer  # room for the largest face
     flips: Pointer  # a bit for each site
@@ -113,10 +114,9 @@ def add_moments(weights: Pointer, count: int, moments: Pointer) -> None:
 @inline
 def global_sites(clusters: Clusters, sites: Lanes) -> Lanes:
     result = convert(sites, np.int64) + clusters.origin
-    for axis in range(clusters.graph.dim - 1):
-        if clusters.gap[axis]:
-            quotient = (convert(sites, np.float64) + 0.5) * (1 / clusters.graph.stride[axis])
-            result += convert(convert(quotient, np.int32), result) * clusters.gap[axis]
+    for axis in range(clusters.gaps):
+        quotient = (convert(sites, np.float64) + 0.5) * (1 / clusters.graph.stride[axis])
+        result += convert(convert(quotient, np.int32), result) * clusters.gap[axis]
     return result
 
 

@@ -105,7 +105,7 @@ def running_count(bits: Any) -> Any:
             if parts:
                 own = builder.add(own, shuffle(builder, parts[-1], parts[-1], [7] * 8))
             parts.append(own)
-        low, high = (shuffle(builder, *parts[at : at + 2], range(16)) for at in (0, 2))
+        low, high = (shuffle(builder, parts[at], parts[at + 1], range(16)) for at in (0, 2))
         return shuffle(builder, low, high, range(LANES))
 
     return kind, by_instruction if has_feature("avx512vpopcntdq") else by_table
@@ -114,9 +114,8 @@ def running_count(bits: Any) -> Any:
 @operation
 def _pdep(bits: Any, places: Any) -> Any:
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        words = [
-            context.cast(builder, *p, types.int64) for p in zip(values, (bits, places), strict=True)
-        ]
+        pairs = zip(values, (bits, places), strict=True)
+        words = [context.cast(builder, *pair, types.int64) for pair in pairs]
         return _call(builder, "llvm.x86.bmi.pdep.64", *words)
 
     return types.int64, emit

@@ -147,10 +147,8 @@ def _list_runs(
     graph: Graph, forest: Forest, begin: int, end: int, runs: int, seeds: int
 ) -> tuple[int, int, int]:
     """List where each run gets its label, and the unions. Return the runs, seeds and unions."""
-    along, edge = (
-        of_axis(graph, graph.bonds, graph.dim - 1),
-        of_axis(graph, graph.edge, graph.dim - 1),
-    )
+    last = graph.dim - 1
+    along, edge = of_axis(graph, graph.bonds, last), of_axis(graph, graph.edge, last)
     for word in range(begin, end):
         forest.runs_before[word] = runs
         runs += popcount(forest.starts[word])

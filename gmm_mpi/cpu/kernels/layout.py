@@ -124,11 +124,8 @@ def across(way: Way, values: Pointer, at: int, offset: int) -> Lanes:
 def sum_neighbours(layout: Layout, other: Pointer, tile: int, colour: int, sums: Pointer) -> None:
     """Σ_y ±φ_y for a tile's sites, from the `other` colour, in an order that no split changes."""
     start, length, last = layout.tiles.at[tile], layout.tiles.length[tile], layout.dim - 1
-    back, forth, odd = (
-        way_of(layout, last, -1),
-        way_of(layout, last, 1),
-        odd_pairs(layout, tile, colour),
-    )
+    back, forth = way_of(layout, last, -1), way_of(layout, last, 1)
+    odd = odd_pairs(layout, tile, colour)
     for offset in range(0, length, LANES):
         at = start + offset
         behind, ahead = across(back, other, at, offset), across(forth, other, at, offset)

@@ -31,11 +31,8 @@ def _halves(words: Pointer) -> Pointer:
 @inline
 def to_natural(layout: Layout, tile: int, scratch: Scratch, bits: Pointer) -> None:
     """From `of_colour` into the rank's array of `bits`."""
-    zero, one, words = (
-        _halves(of_colour(scratch, 0)),
-        _halves(of_colour(scratch, 1)),
-        of_colour(scratch, 2),
-    )
+    zero, one = _halves(of_colour(scratch, 0)), _halves(of_colour(scratch, 1))
+    words = of_colour(scratch, 2)
     odd, sites = _halves(odd_pairs(layout, tile, 0)), 2 * layout.tiles.length[tile]
     for word in range(0, (sites + 31) >> 5, FEW):
         first, second = exchange_where(

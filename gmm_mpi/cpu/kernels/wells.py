@@ -28,7 +28,7 @@ class Well(NamedTuple):
     """Of each lane's site."""
 
     label: Any  # what tells it from the others, as each kind sees fit
-    centre: Components
+    centre: Components  # unless the label says it all
 
 
 class Evidence(NamedTuple):
@@ -51,11 +51,11 @@ class Signs(NamedTuple):
 
     @inline
     def well_at(self, field: Field, span: int, at: int) -> Well:
-        return _signed(load(field.z, at) > 0, field.phi)
+        return Well(load(field.z, at) > 0, ())
 
     @inline
     def drawn_well(self, evidence: Evidence, dice: Dice) -> Well:
-        return _signed(choose(evidence.strength * evidence.x[0], dice.words[0]), evidence.strength)
+        return Well(choose(evidence.strength * evidence.x[0], dice.words[0]), ())
 
     @inline
     def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> int:
@@ -268,11 +268,6 @@ def _reflect_phi(
 ) -> None:
     phi = rules.reflected(load_all(wells, field.phi, span, at), mirror.normal)
     _store_all(wells, field.phi, span, at, phi, flips)
-
-
-@inline
-def _signed(up: Mask, like: Any) -> Well:
-    return Well(up, (where(up, splat(1, like), -1),))
 
 
 @componentwise

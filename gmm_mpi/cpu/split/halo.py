@@ -113,10 +113,8 @@ def finish_exchange(halo: Halo, link: Link, values: Pointer, colour: int, slot: 
     wait(link)
     for face in range(halo.faces):
         outer, inner = halo.outer[face >> 1], halo.inner[face >> 1]
-        step, incoming = (
-            (halo.depth[face >> 1] + 2) * inner,
-            _buffer(halo, halo.incoming, values, face, slot),
-        )
+        step = (halo.depth[face >> 1] + 2) * inner
+        incoming = _buffer(halo, halo.incoming, values, face, slot)
         for a in range(halo.components):
             source, source_step = _layer(halo, values, 2 * a + colour, face ^ 1, 1), step
             if halo.peer[face] != SELF:

@@ -64,7 +64,7 @@ class Join(NamedTuple):
     nodes: Nodes
     seed: Pointer  # the root of each of the rank's own nodes
     hops: int
-    hop: Hop  # of arrays
+    hop: Pointer  # a `Hop` of arrays
     # For each hop, and for the end of the last:
     first_received: Pointer
     first_sent: Pointer
@@ -98,7 +98,7 @@ def plan_join(block: Block) -> Join:
     return Join(
         faces=faces,
         place=Place(starts, np.array(block.shape), strides(block.shape)),
-        nodes=Nodes(np.zeros(HEAD, np.int64), listed(np.int32), *sums, *marks, *ports),
+        nodes=Nodes._make((np.zeros(HEAD, np.int64), listed(np.int32), *sums, *marks, *ports)),
         seed=listed(np.int32),
         hops=len(hops),
         hop=Hop(*np.array(hops, np.int64).reshape(-1, len(Hop._fields)).T.copy()),
@@ -116,7 +116,7 @@ def _bonds(faces: Faces, face: int, is_ahead: bool) -> Pointer:
 
 
 @kernel
-def start_join(faces: Faces, hop: Hop, link: Link, clusters: Clusters) -> None:
+def start_join(faces: Faces, hop: Pointer, link: Link, clusters: Clusters) -> None:
     """Collective: tell the rank behind each face which of the links to it are bonded."""
     for face in range(faces.number):
         receive(link, _bonds(faces, face, True), faces.room, hop.source[face], _BONDS)
@@ -130,12 +130,8 @@ def _list_own_nodes(join: Join, clusters: Clusters) -> None:
     faces, nodes, graph, forest = join.faces, join.nodes, clusters.graph, clusters.forest
     nodes.count[NODES] = nodes.count[PORTS] = 0
     for face in range(faces.number):
-        axis, theirs, bonds = (
-            join.hop.axis[face],
-            faces.layer_ahead[face],
-            _bonds(faces, face, True),
-        )
-        layer = graph.extent[axis] * graph.stride[axis]
+        axis, bonds = join.hop.axis[face], _bonds(faces, face, True)
+        layer, theirs = graph.extent[axis] * graph.stride[axis], faces.layer_ahead[face]
         for bond in range(1, 1 + bonds[0]):  # from the first layer there to the last one here
             layers = 1 + bonds[bond] // theirs if layer != theirs else 1
             bonds[bond] += layers * (layer - theirs) + theirs - graph.stride[axis]
@@ -158,7 +154,7 @@ def _list_own_nodes(join: Join, clusters: Clusters) -> None:
 def _choose_ports(join: Join, hop: int, depth: int) -> int:
     """Move those that leave to the spare ports, and return how many.
 
-    A shift takes the nodes that begin in the block's first `depth` layers, unless they are too many.
+    A shift takes the nodes that begin in the block's first `depth` layers, if a parcel has room.
     """
     nodes, place, axis = join.nodes, join.place, join.hop.axis[hop]
     is_shift, leaving, staying = join.hop.kind[hop] == SHIFT, 0, 0

@@ -1,10 +1,10 @@
 """The clusters that touch other ranks, as a graph that ranks pass on and merge.
 
 A *node* is such a cluster, or a part of one. A *port* is a loose end of it, whose name exactly one
-other port has. Where the two meet on one rank, their nodes are united. Ports are kept sorted by name.
+other port has. Where the two meet on one rank, their nodes are united. Ports are sorted by name.
 
-A *parcel* is an int64 message: the numbers of its nodes, bonds and ports; each node's smallest site,
-weight and energy; the node of each bond across a face; and each port's name and node.
+A *parcel* is an int64 message: the numbers of its nodes, bonds and ports; each node's smallest
+site, weight and energy; the node of each bond across a face; and each port's name and node.
 """
 
 from typing import NamedTuple
