@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gmm_mpi.cpu.cache import has_feature
 from gmm_mpi.cpu.kernels.memory import (
+    ABREAST,
     Pointer,
     entry,
     kernel,
@@ -11,14 +11,25 @@ from gmm_mpi.cpu.kernels.memory import (
     loading,
     pointers,
     retyped,
+    shifted,
     store,
 )
+from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, arange, interleave, splat
 from gmm_mpi.rules.random import Stream, block_of, counter_of, normal_pair, word_at
+from gmm_mpi.rules.vector import Lanes
 
-# Blocks in flight: enough to hide the multiplier's latency, few enough to stay in registers.
-BLOCKS = 16 if has_feature("avx512f") else 8
+BLOCKS = 2 * ABREAST  # in flight, since each round of Philox must wait for the one before
 load_blocks = loading(BLOCKS)
+
+
+@inline
+def _draw_blocks(
+    stream: Stream, purpose: int, lanes: Lanes, block: int, low: Pointer, high: Pointer
+) -> None:
+    halves = block_of(counter_of(stream, purpose, lanes + block, block >> 32), stream.key)
+    store(low, 2 * block, halves[0])
+    store(high, 2 * block, halves[1])
 
 
 @kernel
@@ -28,14 +39,14 @@ def draw(stream: Stream, purpose: int, first: int, count: int, low: Pointer, hig
     Item `first` lands at index `first & 1`. Up to 64 words beyond the last are overwritten.
     """
     block, end = first >> 1, (first + count + 1) >> 1
+    low, high = shifted(low, -2 * block), shifted(high, -2 * block)
     while block < end:  # twice, if the index carries into its second word
-        upper, stop = block >> 32, min((block | 2**32 - 1) + 1, end)
-        lower, start = arange(BLOCKS, np.uint64) + block, 2 * block - (first & ~1)
-        for at in range(start, start + 2 * (stop - block), 2 * BLOCKS):
-            halves = block_of(counter_of(stream, purpose, lower, upper), stream.key)
-            store(low, at, halves[0])
-            store(high, at, halves[1])
-            lower += BLOCKS
+        stop = min((block | 2**32 - 1) + 1, end)
+        while block + ABREAST < stop:
+            _draw_blocks(stream, purpose, arange(BLOCKS, np.uint64), block, low, high)
+            block += BLOCKS
+        if block < stop:
+            _draw_blocks(stream, purpose, arange(ABREAST, np.uint64), block, low, high)
         block = stop
 
 

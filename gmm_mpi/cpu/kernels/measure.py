@@ -18,12 +18,12 @@ from gmm_mpi.cpu.kernels.layout import (
     sum_neighbours,
 )
 from gmm_mpi.cpu.kernels.memory import (
-    FEW,
+    ABREAST,
     Pointer,
     entry,
     kernel,
     load,
-    load_few,
+    load_abreast,
     pointers,
     retyped,
     shifted,
@@ -116,10 +116,11 @@ def _site(couplings: Couplings, field: Field, at: int, bulk: Lanes) -> tuple:
 @inline
 def _project(values: Pointer, wave: Pointer, length: int) -> tuple[complex, complex]:
     """Σ value·wave over a tile, for φ and for z, which lies TILE further on."""
-    phi_cos = phi_sin = z_cos = z_sin = _quarters(splat(0, np.float64))
-    for at in range(0, length, FEW):
-        cos, sin = load_few(wave, at), load_few(wave, TILE + at)
-        phi, z = convert(load_few(values, at), cos), convert(load_few(values, TILE + at), cos)
+    phi_cos = phi_sin = z_cos = z_sin = splat(0, load_abreast(wave, 0))
+    for at in range(0, length, ABREAST):
+        cos, sin = load_abreast(wave, at), load_abreast(wave, TILE + at)
+        phi = convert(load_abreast(values, at), cos)
+        z = convert(load_abreast(values, TILE + at), cos)
         phi_cos, phi_sin = fma(phi, cos, phi_cos), fma(phi, sin, phi_sin)
         z_cos, z_sin = fma(z, cos, z_cos), fma(z, sin, z_sin)
     return complex(total(phi_cos), total(phi_sin)), complex(total(z_cos), total(z_sin))

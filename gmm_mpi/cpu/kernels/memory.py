@@ -7,14 +7,16 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gmm_mpi.cpu.cache import KernelCache
+from gmm_mpi.cpu.cache import KernelCache, has_feature
 from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.lanes import LANES, operation
 from gmm_mpi.rules.vector import Vector, call_llvm
 
 # An array in Python; inside a kernel, after `pointers`, the bare address of its first element.
 Pointer = Any
-FEW = LANES // 4  # lanes, for sums in float64, of which more would not stay in registers
+FEW = LANES // 4
+# Lanes of 64 bits in two registers: enough to hide latencies, and few enough not to spill.
+ABREAST = 16 if has_feature("avx512f") else 8
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -109,7 +111,7 @@ def loading(count: int) -> Function:
     return load
 
 
-load, load_few = loading(LANES), loading(FEW)
+load, load_few, load_abreast = loading(LANES), loading(FEW), loading(ABREAST)
 
 
 @operation
