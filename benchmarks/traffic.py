@@ -4,12 +4,12 @@ mpirun -n 64 python benchmarks/traffic.py      for 4, 8, ... ranks, up to all of
 """
 
 import numpy as np
-from gmm_mpi.cpu.split.tree import rounds
 from mpi4py import MPI
 
 from gmm_mpi import Chain, Study
 from gmm_mpi.bench.timing import STEPS, study_keys
 from gmm_mpi.collective import rest_until_all_arrive
+from gmm_mpi.cpu.split.route import rounds
 from gmm_mpi.sampling.chain import compile_kernels
 
 SHAPES = ((2048, 2048), (128, 128, 128))
@@ -32,7 +32,7 @@ def count(comm, shape, update):
             np.mean(per_step, axis=0),
             np.max(per_step, axis=0),
         )
-        joining = 3 + 2 * rounds(shape, chain.grid) if update == "default" else 0
+        joining = rounds(shape, chain.grid) if update == "default" else 0
         cells = [
             shape,
             update,

@@ -30,9 +30,11 @@ def study_keys(shape: tuple[int, ...], update: str = "default", **keys: Any) -> 
     return model | {"update": STEPS[update], "start": "cold", "seed": 1} | keys
 
 
-def chain_timer(keys: Mapping[str, Any], comm: Comm | None = None, measures: bool = False) -> Timer:
+def chain_timer(
+    keys: Mapping[str, Any], comm: Comm | None = None, measures: bool = False, **options: Any
+) -> Timer:
     """Collective, and so is the timer, which reports the slowest rank."""
-    chain = Chain(Study(**keys).chain(), comm)
+    chain = Chain(Study(**keys).chain(), comm, **options)
     # The cost of clusters settles long before the field does: to a few percent in 4 steps.
     warm_up = WARM_UP_SITES * math.prod(chain.grid) // chain.spec.point.sites
     chain.advance(min(max(warm_up, 4), 100) if "cluster" in keys["update"] else 2)

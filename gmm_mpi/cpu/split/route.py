@@ -70,3 +70,8 @@ def route(shape: Shape, grid: Shape, rank: int) -> list[Hop]:
             behind, ahead = (neighbour(grid, rank, axis, way) for way in (-1, 1))
             hops.append(Hop(kind, axis, behind, ahead, math.prod(share) // share[axis]))
     return hops + tree_hops(shape, grid, rank)
+
+
+def rounds(shape: Shape, grid: Shape) -> int:
+    """Of messages that must wait for one another, there and back."""
+    return 2 * len(route(shape, grid, 0))
