@@ -1,4 +1,4 @@
-"""One rank's block of the lattice: the tables of `kernels.layout`, and access in natural order."""
+"""One rank's block of the lattice: the tables of `kernels.layout`."""
 
 import math
 import mmap
@@ -7,16 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gmm_mpi.boxes import Box, Shape, extents, within
+from gmm_mpi.boxes import Shape, extents
 from gmm_mpi.cpu.grid import box_of
 from gmm_mpi.cpu.kernels.layout import SLACK, TILE, Layout, Tiles
 from gmm_mpi.cpu.kernels.measure import Waves
+from gmm_mpi.engine.packing import Packing, strides
+from gmm_mpi.engine.sums import wave_numbers
 from gmm_mpi.model.action import SEAM, Boundary
 from gmm_mpi.rules.lanes import LANES
-
-
-def strides(shape: Shape) -> NDArray:
-    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
 def aligned_zeros(count: int, dtype: DTypeLike, at: int = 0) -> NDArray:
@@ -32,16 +30,14 @@ def sparse_zeros(count: int, dtype: DTypeLike) -> NDArray:
     return np.frombuffer(pages, dtype, count)
 
 
-class Block:
+class Block(Packing):
     def __init__(
         self, shape: Shape, boundary: tuple[Boundary, ...], grid: Shape, rank: int
     ) -> None:
         self.shape, self.boundary, self.grid, self.rank = shape, boundary, grid, rank
-        self.dim = len(shape)
         self.box = box_of(shape, grid, rank)
         self.extents = extents(self.box)
         self.pairs = (*self.extents[:-1], self.extents[-1] // 2)
-        self.origin = np.array([*(part.start for part in self.box[:-1]), self.box[-1].start // 2])
         self.split_axes = [axis for axis, parts in enumerate(grid) if parts > 1]
         # A tile is some whole layers along the last axis with ghosts.
         self.tiled_axis = max(self.split_axes, default=0)
@@ -61,45 +57,6 @@ class Block:
         """Zeros for every site and ghost. The first site begins a cache line."""
         first = int(strides(self.stored) @ self.ghosts)
         return aligned_zeros(2 * self.span * components, dtype, at=first)
-
-    def planes(self, array: NDArray) -> NDArray:
-        """Its components, one after another."""
-        return array.reshape(-1, 2 * self.span)
-
-    def read(self, array: NDArray, box: Box) -> NDArray:
-        """A copy of the sites in `box`, in natural order. Several components are a last axis."""
-        if len(planes := self.planes(array)) > 1:
-            return np.stack([self.read(plane, box) for plane in planes], axis=-1)
-        colours, odd, trim = self._pairs_of(array, box)
-        values = np.empty((*colours.shape[1:], 2), array.dtype)
-        values[..., 0], values[..., 1] = np.where(odd, colours[::-1], colours)
-        return values.reshape(*values.shape[:-2], -1)[..., trim]
-
-    def write(self, array: NDArray, box: Box, values: NDArray) -> None:
-        if len(planes := self.planes(array)) > 1:
-            for a, plane in enumerate(planes):
-                self.write(plane, box, values[..., a])
-            return
-        colours, odd, trim = self._pairs_of(array, box)
-        if trim != slice(0, 2 * colours.shape[-1]):
-            start = box[-1].start - trim.start
-            whole = self.read(array, (*box[:-1], slice(start, start + 2 * colours.shape[-1])))
-            whole[..., trim] = values
-            values = whole
-        first, second = values[..., 0::2], values[..., 1::2]
-        colours[0], colours[1] = np.where(odd, second, first), np.where(odd, first, second)
-
-    def _pairs_of(self, array: NDArray, box: Box) -> tuple[NDArray, NDArray, slice]:
-        """The pairs over `box` by colour, the rows that begin with colour 1, and its sites."""
-        local = [(part.start, part.stop) for part in within(box, self.box)]
-        start, stop = local[-1]
-        local[-1] = (start // 2, (stop + 1) // 2)
-        index = [
-            slice(a + ghost, b + ghost) for (a, b), ghost in zip(local, self.ghosts, strict=True)
-        ]
-        colours = array.reshape(2, -1)[:, : math.prod(self.stored)].reshape(2, *self.stored)
-        odd = sum(np.ogrid[(*box[:-1], slice(1))]) % 2 == 1
-        return colours[:, *index], np.asarray(odd), slice(start % 2, stop - start + start % 2)
 
     @cached_property
     def _layers_per_tile(self) -> int:
@@ -159,7 +116,7 @@ class Block:
     @cached_property
     def waves(self) -> Waves:
         """The engine fills in what depends on the model."""
-        k = np.array([(1 + (kind == "periodic")) * np.pi for kind in self.boundary]) / self.shape
+        k = wave_numbers(self.shape, self.boundary)
         per_pair = np.array([*k[:-1], 2 * k[-1]])[:, None]
         angles = per_pair * self._within
         within = aligned_zeros(2 * angles.size, np.float64)

@@ -15,21 +15,23 @@ from gmm_mpi.cpu.kernels.cluster import (
     sum_energies,
 )
 from gmm_mpi.cpu.kernels.labels import close_axis, gather_at_roots, label_runs
-from gmm_mpi.cpu.kernels.layout import Couplings, Field, Layout, Scratch, Tiles
-from gmm_mpi.cpu.kernels.measure import MODES, Z_FLIPS, Waves, measure
-from gmm_mpi.cpu.kernels.memory import Pointer, entry, pointers, shifted
-from gmm_mpi.cpu.kernels.probes import Probes, probe, twist
-from gmm_mpi.cpu.kernels.sweep import IS_LOCAL, Move, update_tiles
-from gmm_mpi.cpu.kernels.wells import Mirror, Wells, components, drawn_mirror, has_signs
+from gmm_mpi.cpu.kernels.layout import Layout, Scratch, Tiles
+from gmm_mpi.cpu.kernels.measure import Waves, measure
+from gmm_mpi.cpu.kernels.memory import entry, pointers
+from gmm_mpi.cpu.kernels.probes import probe, twist
+from gmm_mpi.cpu.kernels.sweep import update_tiles
 from gmm_mpi.cpu.split.halo import SELF, Halo, exchange, finish_exchange, start_exchange
 from gmm_mpi.cpu.split.join import Join, finish_join, start_join
 from gmm_mpi.cpu.split.link import Link
-from gmm_mpi.measurements import MIXTURE_SUMS
+from gmm_mpi.engine.fields import Couplings, Field, component_of
+from gmm_mpi.engine.memory import Pointer, shifted
+from gmm_mpi.engine.moves import IS_LOCAL, Move
+from gmm_mpi.engine.probes import Probes
+from gmm_mpi.engine.sums import MODES, Z_FLIPS
+from gmm_mpi.engine.wells import Mirror, Wells, components, drawn_mirror, has_signs
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import splat
 from gmm_mpi.rules.random import INDEX_BITS, Stream
-
-ROW = MODES + 4 * 4 + len(MIXTURE_SUMS)  # room for the longest row
 
 
 class Machine(NamedTuple):
@@ -145,12 +147,9 @@ def _flip_clusters(m: Machine, stream: Stream, weighs: bool, sends_z: bool) -> N
 
 @inline
 def _measure(m: Machine, changes: float, record: Record, probes: Probes, moment: int) -> None:
-    layout, wells, c = m.layout, m.wells, m.couplings
+    layout, wells = m.layout, m.wells
     for a in range(components(wells)):
-        at = 2 * a * layout.span
-        field = Field(shifted(m.field.phi, at), shifted(m.field.z, at), m.field.well)
-        h = shifted(c.h, at)
-        couplings = Couplings(c.inverse_sigma2, c.well, c.has_h, h, c.has_diagonal, c.diagonal)
+        field, couplings = component_of(m.field, m.couplings, layout.span, a)
         for column in range(MODES + 4 * layout.dim):
             m.row[column] = 0
         measure(layout, couplings, wells, field, m.scratch, m.waves, m.row)

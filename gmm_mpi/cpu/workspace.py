@@ -6,14 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gmm_mpi.boxes import Shape
-from gmm_mpi.cpu.block import Block, aligned_zeros, strides
+from gmm_mpi.cpu.block import Block, aligned_zeros
 from gmm_mpi.cpu.kernels.bits import MARGIN
 from gmm_mpi.cpu.kernels.cluster import Clusters
 from gmm_mpi.cpu.kernels.labels import CHUNK, MARKS, Forest, Graph
 from gmm_mpi.cpu.kernels.layout import ROOM, SLACK, TILE, Scratch
-from gmm_mpi.cpu.kernels.probes import AXES, Probes
-from gmm_mpi.cpu.kernels.wells import WELL_ROOM, Listed, Signs, Sphere, Wells
-from gmm_mpi.measurements import regions, twist_axis, wall_sums
+from gmm_mpi.engine.packing import strides
 from gmm_mpi.rules.lanes import LANES
 from gmm_mpi.spec import Point
 
@@ -22,28 +20,6 @@ def new_scratch(real: DTypeLike, components: int) -> Scratch:
     low, normals, near = (aligned_zeros(ROOM * components, x) for x in (np.uint32, real, real))
     high, wide = aligned_zeros(ROOM, np.uint32), aligned_zeros(4 * TILE, np.float64)
     return Scratch(low, high, normals, near, wide)
-
-
-def plan_wells(point: Point) -> Wells:
-    potential, real = point.model.potential, point.precision
-    n, mirrors, widths = potential.components, potential.mirrors, potential.widths
-    if not potential.has_numbers:
-        return Signs(n) if potential.has_signs else Sphere(n)
-    variances, log_weights = point.model.sigma2 * widths**2, np.log(potential.weights)
-    tables = (
-        potential.centres.T,
-        potential.centres.T * point.v,
-        widths**-2,
-        variances,
-        1 / variances,
-        log_weights,
-        log_weights - n * np.log(widths),
-        np.transpose([mirror.normal for mirror in mirrors]),
-    )
-    images = np.array([mirror.images for mirror in mirrors], np.int32).ravel()
-    counts = n, len(widths), len(mirrors), bool((widths != 1).any())
-    room = aligned_zeros(len(widths) * WELL_ROOM, real)
-    return Listed._make((*counts, *(np.ravel(x).astype(real) for x in tables), images, room))
 
 
 def _layer_bits(extents: Shape, axis: int, layer: int, bits: NDArray) -> None:
@@ -96,24 +72,3 @@ def new_clusters(point: Point, block: Block, energy_unit: float) -> Clusters:
     along = (block.new_array(point.precision, int(projects and x)) for x in (1, energy_unit > 0))
     sums = graph.up, energy, flipped
     return Clusters(graph, forest, origin, *gaps, energy_unit, edge_sites, *sums, *along)
-
-
-def plan_probes(point: Point, block: Block) -> Probes:
-    asked, lead = regions(point), AXES - block.dim
-    start, stop, centre, period = np.zeros((4, len(asked), AXES), np.int64)
-    stop[:, :lead] = 1
-    for i, region in enumerate(asked):
-        for axis, (x, own) in enumerate(zip(region.place, block.box, strict=True)):
-            start[i, lead + axis] = own.start if x is None else max(own.start, x)
-            stop[i, lead + axis] = own.stop if x is None else min(own.stop, x + 1)
-            middle = region.centre[axis] if region.centre else 0 if axis == region.axis else None
-            if middle is not None:
-                centre[i, lead + axis], period[i, lead + axis] = middle, region.periods(point)[axis]
-    first_wall = np.cumsum([0, *(region.walls(point) for region in asked)])
-    stride = strides(block.stored)
-    origin = int(stride @ (block.ghosts - block.origin))
-    stride = np.array([0] * lead + list(stride))
-    boxes = len(asked), start, stop, centre, period, first_wall, origin, stride
-    twist = -1 if (twisted := twist_axis(point)) is None else twisted
-    wholes = wall_sums(point), "action" in point.measure, point.model.uniform_h is None, twist
-    return Probes._make((*wholes, *boxes))

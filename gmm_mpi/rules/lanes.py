@@ -144,6 +144,17 @@ def bits_of(mask: Any) -> Any:
 
 
 @operation
+def popcount(word: Any) -> Any:
+    return types.int64, lambda _, builder, x: builder.zext(builder.ctpop(x), _I64)
+
+
+@operation
+def lowest_bit(word: Any) -> Any:
+    """The place of the lowest set bit of an int64."""
+    return types.int64, lambda _, builder, value: builder.cttz(value, ir.IntType(1)(1))
+
+
+@operation
 def interleave(even: Any, odd: Any) -> Any:
     """even[0], odd[0], even[1], ..."""
     order = [i // 2 + i % 2 * even.count for i in range(2 * even.count)]

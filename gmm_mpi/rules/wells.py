@@ -152,9 +152,9 @@ def on_sphere(pull: Components, n: int, dice: Dice) -> Components:
 
 
 @inline
-def mirror_words(stream: Stream) -> tuple[Lanes, Lanes]:
+def mirror_words(stream: Stream, like: Lanes) -> tuple[Lanes, Lanes]:
     """The block that chooses a cluster step's mirror, alike in every lane."""
-    position = splat(_MIRROR << INDEX_BITS, np.uint64)
+    position = splat(_MIRROR << INDEX_BITS, convert(like, np.uint64))
     return philox(position, stream.moment, stream.key)
 
 

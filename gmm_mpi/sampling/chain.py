@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from gmm_mpi.boxes import Box, extents, slabs, within
 from gmm_mpi.collective import Comm, attempt, rest_until_all_arrive
-from gmm_mpi.cpu import cache
 from gmm_mpi.cpu.engine import CpuEngine
 from gmm_mpi.cpu.grid import check_grid, choose_grid, smallest_share
 from gmm_mpi.cpu.kernels.draws import fill_words
+from gmm_mpi.engine import cache
+from gmm_mpi.engine.base import Engine
 from gmm_mpi.errors import BadInput
 from gmm_mpi.measurements import is_vector, standard_names
 from gmm_mpi.model.action import Model
@@ -23,7 +24,6 @@ from gmm_mpi.model.wells import Potential
 from gmm_mpi.rules.random import LAST_STEP
 from gmm_mpi.sampling import disorder
 from gmm_mpi.sampling.additivity import is_additive
-from gmm_mpi.sampling.engine import Engine
 from gmm_mpi.sampling.neighbours import shift
 from gmm_mpi.sampling.states import completed, state_types
 from gmm_mpi.sampling.walls import check_observables, extra_columns
@@ -92,7 +92,7 @@ class Chain:
 
     def advance(self, steps: int = 1) -> None:
         """Collective: take `steps` steps, and measure nothing."""
-        self._engine.advance(self._checked(steps))
+        self._engine.sample(self._checked(steps), range(0), False)
 
     def sample(
         self, steps: int, origin: int = 0, every: int | None = None, extras: bool = True

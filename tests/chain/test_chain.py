@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
-from gmm_mpi.cpu.cache import has_feature
+from gmm_mpi.engine.cache import has_feature
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain

@@ -81,7 +81,7 @@ def test_sites_past_two_to_the_32(monkeypatch):
     last.machine.halo.peer[:] = SELF
     last.machine = last.machine._replace(join=last.machine.join._replace(hops=0))
     last.write(block.box, phi, z)
-    last.advance(1)
+    last.sample(1, range(0), False)
     machine = last.machine
 
     far, near = (

@@ -54,7 +54,7 @@ def test_only_one_rank_touches_the_cache(mpirun):
         from mpi4py import MPI
         from gmm_mpi import Study
         from gmm_mpi.sampling.chain import compile_kernels
-        from gmm_mpi.cpu import cache
+        from gmm_mpi.engine import cache
         if MPI.COMM_WORLD.rank:
             cache._folder = None
         compile_kernels([Study(L=4, sigma2=1, v=1).chain().point], MPI.COMM_WORLD)

@@ -5,7 +5,8 @@ import os
 import numba
 import numpy as np
 
-from gmm_mpi.cpu.kernels.memory import load, pointers, store
+from gmm_mpi.cpu.kernels.memory import pointers
+from gmm_mpi.engine.memory import load, store
 from gmm_mpi.rules import approx, sites
 from gmm_mpi.rules.lanes import LANES, last_lane, splat
 

@@ -4,32 +4,18 @@ A word thus has the sites of one vector. Work on whole words goes FEW at a time,
 MARGIN words beyond either end of an array.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.core import cgutils
 
-from gmm_mpi.cpu.kernels.memory import FEW, Pointer, load_few, store
+from gmm_mpi.cpu.kernels.memory import FEW, load_few
+from gmm_mpi.engine.memory import Pointer, store
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, arange, convert, operation, where
+from gmm_mpi.rules.lanes import LANES, arange, convert, where
 from gmm_mpi.rules.vector import Lanes
 
 MARGIN = 2 * FEW
 # Moving the upper half of ever smaller fields up, and keeping these bits, parts 16 bits by gaps.
 _GAPS = ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555))
 _NO_GAPS = ((1, 0x33333333), (2, 0x0F0F0F0F), (4, 0x00FF00FF), (8, 0x0000FFFF))
-
-
-@operation
-def popcount(word: Any) -> Any:
-    return types.int64, lambda _, builder, x: builder.zext(builder.ctpop(x), cgutils.intp_t)
-
-
-@operation
-def lowest_bit(word: Any) -> Any:
-    """The place of the lowest set bit of an int64."""
-    return types.int64, lambda _, builder, value: builder.cttz(value, cgutils.true_bit)
 
 
 @inline

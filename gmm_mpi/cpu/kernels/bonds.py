@@ -12,8 +12,9 @@ from gmm_mpi.cpu.kernels.layout import (
     odd_pairs,
     way_of,
 )
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, shifted
+from gmm_mpi.cpu.kernels.memory import kernel
 from gmm_mpi.cpu.kernels.natural import of_colour, to_natural
+from gmm_mpi.engine.memory import Pointer, load, shifted
 from gmm_mpi.rules import sites as rules
 from gmm_mpi.rules.lanes import LANES, bits_of, where
 from gmm_mpi.rules.random import Stream

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.bits import first_bits, first_lanes, popcount, window
+from gmm_mpi.cpu.kernels.bits import first_bits, first_lanes, window
 from gmm_mpi.cpu.kernels.compress import append, deposit
 from gmm_mpi.cpu.kernels.draws import BLOCKS, load_blocks
 from gmm_mpi.cpu.kernels.labels import CHUNK, Forest, Graph, run_of
-from gmm_mpi.cpu.kernels.layout import Field, Layout, Scratch, lanes_at, look_ahead, odd_pairs
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, retyped, shifted, store
+from gmm_mpi.cpu.kernels.layout import Layout, Scratch, lanes_at, look_ahead, odd_pairs
+from gmm_mpi.cpu.kernels.memory import kernel
 from gmm_mpi.cpu.kernels.natural import from_natural, of_colour
-from gmm_mpi.cpu.kernels.wells import Mirror, Wells, components, flip, load_all
-from gmm_mpi.rules import sites as rules
+from gmm_mpi.engine.fields import Field
+from gmm_mpi.engine.flips import draw_flips, energies
+from gmm_mpi.engine.memory import Pointer, load, retyped, shifted, store
+from gmm_mpi.engine.wells import Mirror, Wells, components, flip, load_all
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import (
     LANES,
@@ -24,17 +26,16 @@ from gmm_mpi.rules.lanes import (
     interleave,
     last_lane,
     mask_of,
+    popcount,
     running_total,
     splat,
     total,
     view,
     where,
 )
-from gmm_mpi.rules.random import Stream, word_at
+from gmm_mpi.rules.random import Stream
 from gmm_mpi.rules.vector import Lanes
 from gmm_mpi.rules.wells import dot
-
-_FLIPS = 4  # the purpose of their random numbers; an axis's bonds use its number
 
 
 class Clusters(NamedTuple):
@@ -65,12 +66,6 @@ def projected(span: int, wells: Wells, mirror: Mirror, values: Pointer, room: Po
     return room
 
 
-@inline
-def _energies(phi: Pointer, h: Pointer, at: int, unit: float) -> Lanes:
-    """hφ in whole units. Cutting towards zero keeps it odd in φ, as detailed balance needs."""
-    return convert(load(phi, at) * load(h, at) * (1 / unit), np.int64)
-
-
 @kernel
 def sum_energies(
     layout: Layout, clusters: Clusters, seeds: int, phi: Pointer, h: Pointer, wide: Pointer
@@ -85,8 +80,9 @@ def sum_energies(
         runs, so_far, odd = 0, splat(0, sums), odd_pairs(layout, tile, 0)
         for offset in range(0, length, LANES):
             at, inside = tiles.at[tile] + offset, mask_of(first_lanes(length - offset))
-            value0 = where(inside, _energies(phi, h, at, unit), 0)
-            value1 = where(inside, _energies(phi, h, layout.span + at, unit), 0)
+            value0 = where(inside, energies(load(phi, at), load(h, at), unit), 0)
+            at += layout.span
+            value1 = where(inside, energies(load(phi, at), load(h, at), unit), 0)
             after = so_far + running_total(value0 + value1)
             between = after - where(lanes_at(odd, offset), value0, value1)
             words = window(forest.starts, site + 2 * offset) & first_bits(2 * (length - offset))
@@ -118,21 +114,6 @@ def global_sites(clusters: Clusters, sites: Lanes) -> Lanes:
         quotient = (convert(sites, np.float64) + 0.5) * (1 / clusters.graph.stride[axis])
         result += convert(convert(quotient, np.int32), result) * clusters.gap[axis]
     return result
-
-
-@inline
-def draw_flips(
-    stream: Stream, sites: Lanes, energy: Pointer, at: int, unit: float, like: Lanes
-) -> Lanes:
-    """−1 for each cluster that flips and 0 for the others, from their smallest global sites.
-
-    `unit` is 0 without h, and the energies are then not read.
-    """
-    word = word_at(stream, _FLIPS, sites)
-    flips = (
-        rules.flip(convert(load_blocks(energy, at), like) * unit, word) if unit else word < 2**31
-    )
-    return where(flips, splat(-1, convert(word, np.int8)), 0)
 
 
 @kernel

@@ -6,8 +6,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from gmm_mpi.cpu.cache import PROCESSOR, has_feature
-from gmm_mpi.cpu.kernels.memory import element_address
+from gmm_mpi.engine.cache import PROCESSOR, has_feature
+from gmm_mpi.engine.memory import element_address
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, bits_of, operation, splat
 from gmm_mpi.rules.vector import Vector, as_vector, call_llvm, shuffle

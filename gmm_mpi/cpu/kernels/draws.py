@@ -2,18 +2,8 @@
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.memory import (
-    ABREAST,
-    Pointer,
-    entry,
-    kernel,
-    load,
-    loading,
-    pointers,
-    retyped,
-    shifted,
-    store,
-)
+from gmm_mpi.cpu.kernels.memory import ABREAST, entry, kernel, pointers
+from gmm_mpi.engine.memory import Pointer, load, loading, retyped, shifted, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, arange, interleave, splat
 from gmm_mpi.rules.random import Stream, block_of, counter_of, normal_pair, word_at

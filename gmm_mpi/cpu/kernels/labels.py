@@ -11,11 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.bits import MARGIN, lowest_bit, popcount, window
+from gmm_mpi.cpu.kernels.bits import MARGIN, window
 from gmm_mpi.cpu.kernels.compress import append, running_count
-from gmm_mpi.cpu.kernels.memory import FEW, Pointer, kernel, load_few, retyped, shifted, store
+from gmm_mpi.cpu.kernels.memory import FEW, kernel, load_few
+from gmm_mpi.engine.memory import Pointer, retyped, shifted, store
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, arange, last_lane, mask_of, reversed_bits, splat, where
+from gmm_mpi.rules.lanes import (
+    LANES,
+    arange,
+    last_lane,
+    lowest_bit,
+    mask_of,
+    popcount,
+    reversed_bits,
+    splat,
+    where,
+)
 from gmm_mpi.rules.vector import Lanes
 
 CHUNK = 64  # words labelled at a time, so that the lists stay in the first-level cache

@@ -1,8 +1,6 @@
 """How one rank's sites lie in memory, and how a kernel finds their neighbours.
 
-Sites 2j and 2j + 1 along the last axis form *pair* j, which has one site of each colour. A field
-holds all its sites of colour 0, pair by pair, and `span` elements later those of colour 1.
-Any further components follow, each in the same way.
+`engine/fields.py` says how pairs of sites, colours and components follow one another.
 
 The first `padded` axes have a layer of ghosts on either side. The other axes lie whole on this
 rank, and wrap around within the vectors, so that short rows still fill all lanes.
@@ -13,7 +11,8 @@ global lattice, and fits the first-level cache. All tiles share one table of lan
 
 from typing import NamedTuple
 
-from gmm_mpi.cpu.kernels.memory import Pointer, load, prefetch, shifted, store
+from gmm_mpi.cpu.kernels.memory import prefetch
+from gmm_mpi.engine.memory import Pointer, load, shifted, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, mask_of, where
 from gmm_mpi.rules.vector import Lanes, Mask
@@ -48,24 +47,6 @@ class Layout(NamedTuple):
     # Arrays of bits for a tile's pairs: those that wrap backward and forward on each axis, those
     # in rows of the other parity than the tile's first, and those in rows of the same.
     masks: Pointer
-
-
-class Field(NamedTuple):
-    phi: Pointer
-    z: Pointer  # the centre of the site's well
-    well: Pointer  # its number, in a list of wells
-
-
-class Couplings(NamedTuple):
-    """The action. `h` lies like φ, and `diagonal` like one component. Each is read only if its
-    flag is set."""
-
-    inverse_sigma2: float
-    well: float  # v/σ²
-    has_h: bool
-    h: Pointer
-    has_diagonal: bool
-    diagonal: Pointer  # of K + r; 2·dim in the clean bulk
 
 
 class Scratch(NamedTuple):

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and how they see memory: as bare pointers, with no bounds."""
+"""How the processor's kernels are compiled, and how they come by pointers and reach the cache."""
 
 from typing import Any
 
@@ -7,16 +7,15 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gmm_mpi.cpu.cache import KernelCache, has_feature
+from gmm_mpi.engine.cache import KernelCache, has_feature
+from gmm_mpi.engine.memory import element_address, loading
 from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.lanes import LANES, operation
-from gmm_mpi.rules.vector import Vector, call_llvm
 
-# An array in Python; inside a kernel, after `pointers`, the bare address of its first element.
-Pointer = Any
 FEW = LANES // 4
 # Lanes of 64 bits in two registers: enough to hide latencies, and few enough not to spill.
 ABREAST = 16 if has_feature("avx512f") else 8
+load_few, load_abreast = loading(FEW), loading(ABREAST)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -63,68 +62,11 @@ def pointers(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def shifted(_: Any, pointer: Any, count: Any) -> Any:
-    """The address `count` elements further on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.gep(args[0], [args[1]])
-
-    return pointer(pointer, types.int64), emit
-
-
-@intrinsic
-def retyped(_: Any, pointer: Any, like: Any) -> Any:
-    """The same address, holding the type of `like`: a pointer or a NumPy scalar type."""
-    kind = types.CPointer(like.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(kind))
-
-    return kind(pointer, like), emit
-
-
-@intrinsic
 def address(_: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ptrtoint(args[0], context.get_value_type(types.int64))
 
     return types.int64(pointer), emit
-
-
-def element_address(builder: Any, pointer: Any, index: Any, vector_type: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [index]), vector_type.as_pointer())
-
-
-def loading(count: int) -> Function:
-    """A function (pointer, index) that gives so many elements from there on."""
-
-    @operation
-    def load(pointer: Any, index: Any) -> Any:
-        kind = Vector(pointer.dtype, count)
-
-        def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
-            first = element_address(builder, base, at, context.get_value_type(kind))
-            return builder.load(first, align=1)
-
-        return kind, emit
-
-    return load
-
-
-load, load_few, load_abreast = loading(LANES), loading(FEW), loading(ABREAST)
-
-
-@operation
-def store(pointer: Any, index: Any, x: Any) -> Any:
-    """Write the bits of all lanes, from `index` on."""
-
-    def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> Any:
-        if x.is_real:  # else a choice of old and new lanes becomes a masked store, slow on AMD
-            value = call_llvm(builder, "arithmetic.fence", value)
-        builder.store(value, element_address(builder, base, at, value.type), align=1)
-        return context.get_dummy_value()
-
-    return types.none, emit
 
 
 @operation

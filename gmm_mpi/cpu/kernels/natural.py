@@ -11,7 +11,8 @@ from gmm_mpi.cpu.kernels.bits import (
     window,
 )
 from gmm_mpi.cpu.kernels.layout import WORDS, Layout, Scratch, odd_pairs
-from gmm_mpi.cpu.kernels.memory import FEW, Pointer, load_few, retyped, shifted, store
+from gmm_mpi.cpu.kernels.memory import FEW, load_few
+from gmm_mpi.engine.memory import Pointer, retyped, shifted, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES
 

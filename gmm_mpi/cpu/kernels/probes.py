@@ -1,14 +1,9 @@
 """This rank's part of the measurements that are taken only on request."""
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from gmm_mpi.cpu.kernels.bits import first_lanes
 from gmm_mpi.cpu.kernels.layout import (
-    Couplings,
-    Field,
     Layout,
     Scratch,
     across,
@@ -17,57 +12,35 @@ from gmm_mpi.cpu.kernels.layout import (
     sum_neighbours,
     way_of,
 )
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, shifted
-from gmm_mpi.cpu.kernels.wells import Wells, sharpness
+from gmm_mpi.cpu.kernels.memory import kernel
+from gmm_mpi.engine.fields import Couplings, Field
+from gmm_mpi.engine.memory import Pointer, load, shifted
+from gmm_mpi.engine.probes import (
+    AXES,
+    Probes,
+    action_terms,
+    distance,
+    linear_terms,
+    shell,
+    twist_terms,
+)
+from gmm_mpi.engine.wells import Wells
 from gmm_mpi.measurements import FIRST_WALL, TWIST, WALL_SUMS
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, convert, mask_of, splat, total, where
 from gmm_mpi.rules.vector import Lanes
-
-AXES = 4  # lattices of fewer dimensions get leading axes of extent 1
-
-
-class Probes(NamedTuple):
-    """Boxes within this rank's block, each summed into walls by the distance from a centre."""
-
-    width: int  # of a row: the action, Σhφ, Σhz, the twist's two sums, and then each wall's sums
-    has_action: bool
-    has_linear: bool
-    twist_axis: int  # or −1
-    number: int
-    # For each probe, [probe, axis] in global coordinates:
-    start: Pointer
-    stop: Pointer
-    centre: Pointer
-    period: Pointer  # 0 on an axis that adds nothing to the distance
-    first_wall: Pointer
-    # Where the pair with global coordinates x lies: origin + Σ stride·x.
-    origin: int
-    stride: Pointer
 
 
 @inline
 def _action(
     layout: Layout, couplings: Couplings, wells: Wells, field: Field, near: Pointer
 ) -> float:
-    """S = Σ [½(n + r)φ² − hφ + (φ − vz)²/2σ²] − Σ_links ±φ_x φ_y."""
-    tiles, sums = layout.tiles, splat(0, np.float64)
-    v, other = couplings.well / couplings.inverse_sigma2, shifted(field.phi, layout.span)
+    tiles, span, sums = layout.tiles, layout.span, splat(0, np.float64)
     for tile in range(tiles.number):
-        sum_neighbours(layout, other, tile, 0, near)
+        sum_neighbours(layout, shifted(field.phi, span), tile, 0, near)
         for offset in range(0, tiles.length[tile], LANES):
             at = tiles.at[tile] + offset
-            terms = -convert(load(field.phi, at), sums) * convert(load(near, offset), sums)
-            for site in (at, layout.span + at):
-                phi = convert(load(field.phi, site), sums)
-                force = phi * layout.dim
-                if couplings.has_diagonal:
-                    force = 0.5 * phi * convert(load(couplings.diagonal, site), sums)
-                if couplings.has_h:
-                    force -= convert(load(couplings.h, site), sums)
-                off_well = phi - v * convert(load(field.z, site), sums)
-                precision = couplings.inverse_sigma2 * convert(sharpness(wells, field, site), sums)
-                terms += phi * force + 0.5 * precision * off_well * off_well
+            terms = action_terms(couplings, wells, field, layout.dim, span, at, load(near, offset))
             sums += where(mask_of(first_lanes(tiles.length[tile] - offset)), terms, 0)
     return total(sums)
 
@@ -81,9 +54,9 @@ def _linear_sums(layout: Layout, couplings: Couplings, field: Field) -> tuple[fl
         for offset in range(0, tiles.length[tile], LANES):
             inside, at = mask_of(first_lanes(tiles.length[tile] - offset)), tiles.at[tile] + offset
             for site in (at, layout.span + at):
-                h = load(couplings.h, site)
-                with_phi += convert(where(inside, h * load(field.phi, site), 0), with_phi)
-                with_z += convert(where(inside, h * convert(load(field.z, site), h), 0), with_z)
+                h_phi, h_z = linear_terms(couplings, field, site)
+                with_phi += convert(where(inside, h_phi, 0), with_phi)
+                with_z += convert(where(inside, h_z, 0), with_z)
     return total(with_phi), total(with_z)
 
 
@@ -109,24 +82,12 @@ def twist(layout: Layout, phi: Pointer, axis: int, row: Pointer) -> None:
     for tile in range(tiles.number):
         for offset in range(0, tiles.length[tile], LANES):
             inside, at = mask_of(first_lanes(tiles.length[tile] - offset)), tiles.at[tile] + offset
-            x, y = load(phi, at), load(phi, 2 * span + at)
-            x_behind, x_ahead = _beside(layout, shifted(phi, span), tile, offset, axis)
-            y_behind, y_ahead = _beside(layout, shifted(phi, 3 * span), tile, offset, axis)
-            along = x * (x_ahead + x_behind) + y * (y_ahead + y_behind)
-            around = x * (y_ahead - y_behind) - y * (x_ahead - x_behind)
+            xs = _beside(layout, shifted(phi, span), tile, offset, axis)
+            ys = _beside(layout, shifted(phi, 3 * span), tile, offset, axis)
+            along, around = twist_terms(load(phi, at), load(phi, 2 * span + at), xs, ys)
             links += convert(where(inside, along, 0), links)
             current += convert(where(inside, around, 0), links)
     row[TWIST], row[TWIST + 1] = total(links), total(current)
-
-
-@inline
-def _distance(x: int, centre: int, period: int) -> int:
-    return max(min(abs(x - centre), period - abs(x - centre)), 0)
-
-
-@inline
-def _shell(squared: int) -> int:
-    return int(math.sqrt(squared) + 0.5)
 
 
 @inline
@@ -154,10 +115,10 @@ def _add_line(
         elif period == 0:
             sum_phi, sum_phi2, sum_z = sum_phi + phi, sum_phi2 + phi * phi, sum_z + z
         else:
-            wall = _shell(far + _distance(x, centre, period) ** 2)
+            wall = shell(far + distance(x, centre, period) ** 2)
             if wall < count:
                 _add_to_wall(walls, wall, phi, phi * phi, z)
-    wall = _shell(far)
+    wall = shell(far)
     if period == 0 and wall < count:
         _add_to_wall(walls, wall, sum_phi, sum_phi2, sum_z)
 
@@ -187,5 +148,5 @@ def probe(
                     line = probes.origin + x * stride[0] + y * stride[1] + w * stride[2]
                     far = 0
                     for axis, place in enumerate((x, y, w)):
-                        far += _distance(place, centre[axis], period[axis]) ** 2
+                        far += distance(place, centre[axis], period[axis]) ** 2
                     _add_line(field, layout.span, line, x + y + w, probes, i, row, far)

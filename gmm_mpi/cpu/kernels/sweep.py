@@ -1,43 +1,34 @@
 """The local updates, applied to the sites of one colour."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels import wells as kinds
 from gmm_mpi.cpu.kernels.bits import first_lanes
 from gmm_mpi.cpu.kernels.draws import draw, fill_normals
-from gmm_mpi.cpu.kernels.layout import ROOM, Couplings, Field, Layout, Scratch, sum_neighbours
-from gmm_mpi.cpu.kernels.memory import kernel, load, prefetch, shifted, store
-from gmm_mpi.cpu.kernels.wells import Evidence, Wells, load_all
+from gmm_mpi.cpu.kernels.layout import ROOM, Layout, Scratch, sum_neighbours
+from gmm_mpi.cpu.kernels.memory import kernel, prefetch
+from gmm_mpi.engine import wells as kinds
+from gmm_mpi.engine.fields import Couplings, Field
+from gmm_mpi.engine.memory import load, shifted, store
+from gmm_mpi.engine.moves import (
+    DRAWS_PHI,
+    MOVES_Z,
+    PURPOSES,
+    TURNS,
+    Move,
+    gaussian_of,
+    moved,
+    redraw,
+    strength_of,
+)
+from gmm_mpi.engine.wells import Evidence, Wells, load_all
 from gmm_mpi.rules import sites as rules
-from gmm_mpi.rules.jit import Function, inline
+from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, arange, convert, mask_of, splat
 from gmm_mpi.rules.random import Stream
 from gmm_mpi.rules.vector import Lanes
 from gmm_mpi.rules.wells import Dice
-from gmm_mpi.updates import UPDATES
-
-# By an update's place in the table:
-_, _MOVES_Z, _DRAWS_PHI, _TURNS, IS_LOCAL = zip(*UPDATES.values(), strict=True)
-
-
-def _branch(others: Function, entry: tuple[int, str]) -> Function:
-    """Puts one rule before the `others`. An entry without its rule fails here, on import."""
-    place, rule = entry[0], getattr(rules, entry[1])
-    return inline(lambda kind, site: rule(site) if kind == place else others(kind, site))
-
-
-_LOCAL = [entry for entry in enumerate(UPDATES) if IS_LOCAL[entry[0]]]
-_apply = reduce(_branch, reversed(_LOCAL), inline(lambda kind, site: site.phi))
-_PURPOSES = 8  # from one component's random numbers to the next's
-
-
-class Move(NamedTuple):
-    kind: int
-    angle: float
-    length: float
 
 
 class Stretch(NamedTuple):
@@ -47,11 +38,6 @@ class Stretch(NamedTuple):
     at: int
     length: int
     first: int  # its number among the global lattice's pairs
-
-
-@inline
-def _gaussian(couplings: Couplings, diagonal: Lanes, sharp: Lanes) -> rules.Gaussian:
-    return rules.gaussian(diagonal, couplings.inverse_sigma2 * sharp, couplings.well * sharp)
 
 
 @inline
@@ -67,8 +53,8 @@ def _draw_wells(
 ) -> float:
     """Return how many changed."""
     span, diagonal, changes = layout.span, splat(2 * layout.dim, field.phi), 0
-    one, to_other = splat(1, diagonal), (1 - 2 * sites.colour) * span + layout.stride[0]
-    strength = one * couplings.well if given_phi else _gaussian(couplings, diagonal, one).pull
+    to_other = (1 - 2 * sites.colour) * span + layout.stride[0]
+    strength = strength_of(couplings, diagonal, given_phi)
     x, apart = (shifted(field.phi, sites.at), span) if given_phi else (scratch.near, ROOM // 2)
     for offset in range(0, sites.length, LANES):
         at, inside = sites.at + offset, first_lanes(sites.length - offset)
@@ -77,14 +63,13 @@ def _draw_wells(
         prefetch(field.z, at + sites.length)
         if couplings.has_diagonal and not given_phi:
             diagonal = load(couplings.diagonal, at)
-            strength = _gaussian(couplings, diagonal, one).pull
+            strength = strength_of(couplings, diagonal, False)
             kinds.prepare(wells, diagonal)
         evidence = Evidence(given_phi, load_all(wells, x, apart, offset), strength)
         words = load_all(wells, scratch.low, ROOM // 2, offset + (sites.first & 1))
         pairs = arange(LANES, np.uint64) + (sites.first + offset)
         dice = Dice(words, stream, sites.colour, pairs, mask_of(inside))
-        old, new = kinds.well_at(wells, field, span, at), kinds.drawn_well(wells, evidence, dice)
-        changes += kinds.set_well(wells, field, span, at, old, new, inside)
+        changes += redraw(wells, field, span, at, evidence, dice)
     return changes
 
 
@@ -102,7 +87,7 @@ def _move_phi(
 ) -> None:
     (gaussian, sin, cos), diagonal = bulk, splat(2 * layout.dim, field.phi)
     is_uneven = couplings.has_diagonal or kinds.has_widths(wells)
-    turns = _TURNS[move.kind] and move.length != 0
+    turns = TURNS[move.kind] and move.length != 0
     plane = 2 * component * layout.span
     phi, z = shifted(field.phi, plane), shifted(field.z, plane)
     near = shifted(scratch.near, component * ROOM)
@@ -114,12 +99,12 @@ def _move_phi(
         if is_uneven:
             if couplings.has_diagonal:
                 diagonal = load(couplings.diagonal, at)
-            gaussian = _gaussian(couplings, diagonal, kinds.sharpness(wells, field, at))
+            gaussian = gaussian_of(couplings, diagonal, kinds.sharpness(wells, field, at))
             if turns:
                 sin, cos = rules.rotation(gaussian.width, move.angle, move.length)
         mean = rules.mean(gaussian, load(near, offset), convert(load(z, at), phi))
         site = rules.Site(load(phi, at), mean, gaussian.width, load(normals, offset), sin, cos)
-        store(phi, at, _apply(move.kind, site))
+        store(phi, at, moved(move.kind, site))
     store(phi, sites.at + sites.length, beyond)
 
 
@@ -141,11 +126,11 @@ def update_tiles(
     A tile takes several short loops, since the processor overlaps their turns better.
     """
     tiles, span, n = layout.tiles, layout.span, kinds.components(wells)
-    moves_z, draws_phi, changes = _MOVES_Z[move.kind], _DRAWS_PHI[move.kind], 0
+    moves_z, draws_phi, changes = MOVES_Z[move.kind], DRAWS_PHI[move.kind], 0
     diagonal = sin = cos = splat(2 * layout.dim, field.phi)
-    gaussian = _gaussian(couplings, diagonal, splat(1, diagonal))
+    gaussian = gaussian_of(couplings, diagonal, splat(1, diagonal))
     kinds.prepare(wells, diagonal)
-    if _TURNS[move.kind]:
+    if TURNS[move.kind]:
         sin, cos = rules.rotation(gaussian.width, move.angle, move.length)
     for tile in range(begin, end):
         at, length, first = colour * span + tiles.at[tile], tiles.length[tile], tiles.first[tile]
@@ -153,7 +138,7 @@ def update_tiles(
         for a in range(n):
             low, near = shifted(scratch.low, a * ROOM), shifted(scratch.near, a * ROOM)
             if moves_z or draws_phi:
-                draw(stream, colour + a * _PURPOSES, first, length, low, scratch.high)
+                draw(stream, colour + a * PURPOSES, first, length, low, scratch.high)
             if draws_phi:
                 fill_normals(scratch.high, length + (first & 1), shifted(scratch.normals, a * ROOM))
             sum_neighbours(

@@ -8,8 +8,9 @@ import numpy as np
 from gmm_mpi.cpu.block import Block, sparse_zeros
 from gmm_mpi.cpu.grid import neighbour
 from gmm_mpi.cpu.kernels.bits import first_lanes
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, load, retyped, shifted, store
+from gmm_mpi.cpu.kernels.memory import kernel
 from gmm_mpi.cpu.split.link import Link, receive, send, wait
+from gmm_mpi.engine.memory import Pointer, load, retyped, shifted, store
 from gmm_mpi.model.action import SEAM
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, mask_of, splat, where

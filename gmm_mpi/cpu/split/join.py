@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.boxes import extents
-from gmm_mpi.cpu.block import Block, sparse_zeros, strides
+from gmm_mpi.cpu.block import Block, sparse_zeros
 from gmm_mpi.cpu.grid import box_of
-from gmm_mpi.cpu.kernels.cluster import Clusters, add_moments, draw_flips, global_sites
+from gmm_mpi.cpu.kernels.cluster import Clusters, add_moments, global_sites
 from gmm_mpi.cpu.kernels.draws import BLOCKS, load_blocks
 from gmm_mpi.cpu.kernels.labels import edge_bonds, find, seed_of
 from gmm_mpi.cpu.kernels.layout import SLACK
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, retyped, shifted, store
+from gmm_mpi.cpu.kernels.memory import kernel
 from gmm_mpi.cpu.split.link import Link, receive, send, wait
 from gmm_mpi.cpu.split.nodes import (
     HEAD,
@@ -30,6 +30,9 @@ from gmm_mpi.cpu.split.nodes import (
     parcel_length,
 )
 from gmm_mpi.cpu.split.route import ACROSS, NOBODY, SHIFT, Hop, route
+from gmm_mpi.engine.flips import draw_flips
+from gmm_mpi.engine.memory import Pointer, retyped, shifted, store
+from gmm_mpi.engine.packing import strides
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import splat
 from gmm_mpi.rules.random import Stream

@@ -13,7 +13,8 @@ from llvmlite import ir
 from numba import types
 
 from gmm_mpi.collective import Comm
-from gmm_mpi.cpu.kernels.memory import Pointer, address, shifted
+from gmm_mpi.cpu.kernels.memory import address
+from gmm_mpi.engine.memory import Pointer, shifted
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import operation
 

@@ -10,7 +10,8 @@ site, weight and energy; the node of each bond across a face; and each port's na
 from typing import NamedTuple
 
 from gmm_mpi.cpu.kernels.labels import find
-from gmm_mpi.cpu.kernels.memory import Pointer, kernel, shifted
+from gmm_mpi.cpu.kernels.memory import kernel
+from gmm_mpi.engine.memory import Pointer, shifted
 from gmm_mpi.rules.jit import inline
 
 NODES, BONDS, PORTS, HEAD = range(4)  # places in a parcel, and in `Nodes.count`

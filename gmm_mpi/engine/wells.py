@@ -8,20 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import overload
+from numpy.typing import NDArray
 
-from gmm_mpi.cpu.kernels.bits import popcount
-from gmm_mpi.cpu.kernels.layout import Field
-from gmm_mpi.cpu.kernels.memory import Pointer, load, retyped, shifted, store
+from gmm_mpi.engine.fields import Field
+from gmm_mpi.engine.memory import Pointer, load, retyped, shifted, store, width
 from gmm_mpi.rules import wells as rules
 from gmm_mpi.rules.jit import INLINED, Function, inline
-from gmm_mpi.rules.lanes import LANES, bits_of, convert, last_lane, mask_of, splat, total, where
+from gmm_mpi.rules.lanes import bits_of, convert, last_lane, popcount, splat, total, where
 from gmm_mpi.rules.random import Stream
 from gmm_mpi.rules.sites import choose
 from gmm_mpi.rules.vector import Lanes, Mask
 from gmm_mpi.rules.wells import Components, Dice
+from gmm_mpi.spec import Point
 
 # In a listed well's room: three vectors that `prepare` sets, and that of its weight.
-_G, _FACTOR, _COST, _WEIGHT, WELL_ROOM = range(0, 5 * LANES, LANES)
+_G, _FACTOR, _COST, _WEIGHT, WELL_ROOM = range(5)
 
 
 class Well(NamedTuple):
@@ -58,10 +59,10 @@ class Signs(NamedTuple):
         return Well(choose(evidence.strength * evidence.x[0], dice.words[0]), ())
 
     @inline
-    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> int:
-        changed, z = bits_of(old.label ^ new.label) & lanes, load(field.z, at)
-        store(field.z, at, where(mask_of(changed), -z, z))
-        return popcount(changed)
+    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, on: Mask) -> int:
+        changed, z = (old.label ^ new.label) & on, load(field.z, at)
+        store(field.z, at, where(changed, -z, z))
+        return popcount(bits_of(changed))
 
     @inline
     def drawn_mirror(self, stream: Stream, like: Lanes) -> Mirror:
@@ -89,15 +90,16 @@ class Sphere(NamedTuple):
         return Well(0, rules.on_sphere(pull, self.components, dice))
 
     @inline
-    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> float:
+    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, on: Mask) -> float:
         """A turn by θ counts as (1 − cos θ)/2 of a flip."""
-        _store_all(self, field.z, span, at, new.centre, mask_of(lanes))
-        turned = where(mask_of(lanes), 1 - rules.dot(old.centre, new.centre), 0)
+        _store_all(self, field.z, span, at, new.centre, on)
+        turned = where(on, 1 - rules.dot(old.centre, new.centre), 0)
         return 0.5 * total(convert(turned, np.float64))
 
     @inline
     def drawn_mirror(self, stream: Stream, like: Lanes) -> Mirror:
-        return Mirror(0, rules.any_direction(rules.mirror_words(stream), self.components, like))
+        words = rules.mirror_words(stream, like)
+        return Mirror(0, rules.any_direction(words, self.components, like))
 
     @inline
     def flip(self, mirror: Mirror, field: Field, span: int, at: int, flips: Mask) -> None:
@@ -125,7 +127,7 @@ class Listed(NamedTuple):
     # For each mirror:
     normal: Pointer  # [component, mirror]
     image: Pointer  # [mirror, well]
-    room: Pointer  # WELL_ROOM elements for each well
+    room: Pointer  # WELL_ROOM vectors for each well
 
     @inline
     def well_at(self, field: Field, span: int, at: int) -> Well:
@@ -137,41 +139,41 @@ class Listed(NamedTuple):
         for k in range(self.wells):
             if k == 0 or self.sharp[k] != self.sharp[k - 1]:
                 g, log_g = rules.narrowing(diagonal, splat(self.precision[k], g), self.components)
-            place, own = _entry(self, self.place, self.wells, k), shifted(self.room, k * WELL_ROOM)
-            store(own, _G, g)
-            store(own, _FACTOR, self.log_weight[k] + log_g)
-            store(own, _COST, diagonal * rules.dot(place, place))
+            place = _entry(self, self.place, self.wells, k)
+            store(_room(self, k, _G), 0, g)
+            store(_room(self, k, _FACTOR), 0, self.log_weight[k] + log_g)
+            store(_room(self, k, _COST), 0, diagonal * rules.dot(place, place))
 
     @inline
     def drawn_well(self, evidence: Evidence, dice: Dice) -> Well:
         x, top = evidence.x, splat(-np.inf, self.room)
         for k in range(self.wells):
-            place, own = _entry(self, self.place, self.wells, k), shifted(self.room, k * WELL_ROOM)
+            place = _entry(self, self.place, self.wells, k)
             if evidence.is_phi:
                 weight = rules.log_weight_given_phi(x, place, splat(self.precision[k], top))
                 weight += self.log_height[k]
             else:
-                cost, g = load(own, _COST), load(own, _G)
+                cost, g = load(_room(self, k, _COST), 0), load(_room(self, k, _G), 0)
                 weight = rules.log_weight_given_neighbours(x, place, cost, self.variance[k], g)
-                weight += load(own, _FACTOR)
-            store(own, _WEIGHT, weight)
+                weight += load(_room(self, k, _FACTOR), 0)
+            store(_room(self, k, _WEIGHT), 0, weight)
             top = where(weight > top, weight, top)
-        so_far = number = splat(0, np.int32)
+        so_far = number = splat(0, retyped(self.room, np.int32))
         for k in range(self.wells):
-            weight = shifted(self.room, k * WELL_ROOM + _WEIGHT)
+            weight = _room(self, k, _WEIGHT)
             so_far += rules.tickets(load(weight, 0) - top, 2**30 // self.wells)
             store(weight, 0, so_far)
         ticket = rules.below(so_far, dice.words[0])
         for k in range(self.wells - 1):
-            sums = retyped(shifted(self.room, k * WELL_ROOM + _WEIGHT), np.int32)
+            sums = retyped(_room(self, k, _WEIGHT), np.int32)
             number = where(ticket < load(sums, 0), number, k + 1)
         return _numbered(self, number)
 
     @inline
-    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, lanes: int) -> int:
-        changed = bits_of(old.label != new.label) & lanes
-        _store_well(self, field, span, at, new, mask_of(changed))
-        return popcount(changed)
+    def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, on: Mask) -> int:
+        changed = (old.label != new.label) & on
+        _store_well(self, field, span, at, new, changed)
+        return popcount(bits_of(changed))
 
     @inline
     def has_widths(self) -> bool:
@@ -184,8 +186,8 @@ class Listed(NamedTuple):
 
     @inline
     def drawn_mirror(self, stream: Stream, like: Lanes) -> Mirror:
-        word = convert(rules.mirror_words(stream)[0], np.uint32)
-        number = last_lane(rules.below(splat(self.mirrors, np.int32), word))
+        word = convert(rules.mirror_words(stream, like)[0], np.uint32)
+        number = last_lane(rules.below(splat(self.mirrors, word), word))
         return Mirror(number, _entry(self, self.normal, self.mirrors, number))
 
     @inline
@@ -199,7 +201,28 @@ class Listed(NamedTuple):
 Wells = Signs | Sphere | Listed
 
 
-def _by_kind(pick: Function) -> Function:
+def plan_wells(point: Point, room: NDArray) -> Wells:
+    potential, real = point.model.potential, point.precision
+    n, mirrors, widths = potential.components, potential.mirrors, potential.widths
+    if not potential.has_numbers:
+        return Signs(n) if potential.has_signs else Sphere(n)
+    variances, log_weights = point.model.sigma2 * widths**2, np.log(potential.weights)
+    tables = (
+        potential.centres.T,
+        potential.centres.T * point.v,
+        widths**-2,
+        variances,
+        1 / variances,
+        log_weights,
+        log_weights - n * np.log(widths),
+        np.transpose([mirror.normal for mirror in mirrors]),
+    )
+    images = np.array([mirror.images for mirror in mirrors], np.int32).ravel()
+    counts = n, len(widths), len(mirrors), bool((widths != 1).any())
+    return Listed._make((*counts, *(np.ravel(x).astype(real) for x in tables), images, room))
+
+
+def by_kind(pick: Function) -> Function:
     """A function of (wells, ...) that is `pick(the class of wells)`."""
 
     def function(wells: Wells, *args: Any) -> Any:
@@ -214,7 +237,7 @@ def _by_kind(pick: Function) -> Function:
 
 
 def _method(name: str, usual: Function | None = None) -> Function:
-    return _by_kind(lambda kind: getattr(kind, name, usual))
+    return by_kind(lambda kind: getattr(kind, name, usual))
 
 
 def componentwise(function: Function) -> Function:
@@ -229,13 +252,13 @@ def componentwise(function: Function) -> Function:
         return first, second, each(2, *args) if n > 2 else zero, each(3, *args) if n > 3 else zero
 
     one = inline(lambda wells, *args: (each(0, *args),))
-    return _by_kind(lambda kind: one if kind is Signs else four)
+    return by_kind(lambda kind: one if kind is Signs else four)
 
 
 _yes, _no = inline(lambda wells: True), inline(lambda wells: False)
-has_signs = _by_kind(lambda kind: _yes if kind is Signs else _no)
+has_signs = by_kind(lambda kind: _yes if kind is Signs else _no)
 well_at, drawn_well = _method("well_at"), _method("drawn_well")
-set_well = _method("set_well")  # on `lanes`; it returns the number of flips that this makes
+set_well = _method("set_well")  # on some lanes; it returns the number of flips that this makes
 prepare = _method("prepare", inline(lambda wells, diagonal: None))  # to draw at sites with this one
 has_widths = _method("has_widths", _no)
 sharpness = _method("sharpness", inline(lambda wells, field, at: splat(1, field.phi)))  # 1/width²
@@ -284,6 +307,11 @@ def _look_up(row: int, table: Pointer, count: int, numbers: Lanes) -> Lanes:
 
 
 _looked_up, _all_looked_up = inline(_look_up), componentwise(_look_up)
+
+
+@inline
+def _room(wells: Listed, well: int, vector: int) -> Pointer:
+    return shifted(wells.room, (well * WELL_ROOM + vector) * width(wells.room))
 
 
 @inline

@@ -10,6 +10,7 @@ import pickle
 import platform
 import secrets
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -24,7 +25,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 DIGEST_BYTES = 32
-SOURCES = ("rules/*.py", "cpu/**/*.py", "updates.py", "measurements.py")
+SOURCES = ("rules/*.py", "engine/*.py", "[cg]pu/**/*.py", "updates.py", "measurements.py")
 
 
 class Processor(NamedTuple):
@@ -76,23 +77,33 @@ def _write(name: str, code: bytes) -> None:
             draft.unlink(missing_ok=True)
 
 
+def _name(function: str, inputs: Any) -> str:
+    return f"{function}-{hashlib.sha256(f'{TARGET}{inputs}'.encode()).hexdigest()[:32]}"
+
+
+def kept(function: str, inputs: Any, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave for these inputs: in this process, in an earlier one, or else now."""
+    name = _name(function, inputs)
+    if not (code := LOADED.get(name) or _read(name)):
+        _write(name, code := make())
+    LOADED[name] = code
+    return code
+
+
 class KernelCache(NullCache):
     """Takes the place of a Numba dispatcher's own."""
 
     def __init__(self, function: str) -> None:
         self.function = function
 
-    def _name(self, signature: Any) -> str:
-        return f"{self.function}-{hashlib.sha256(f'{TARGET}{signature}'.encode()).hexdigest()[:32]}"
-
     def load_overload(self, signature: Any, context: Any) -> Any:
-        name = self._name(signature)
+        name = _name(self.function, signature)
         if not (code := LOADED.get(name) or _read(name)):
             return None
         LOADED[name] = code
         return CompileResult._rebuild(context, *pickle.loads(code))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        name = self._name(signature)
+        name = _name(self.function, signature)
         LOADED[name] = dumps(result._reduce())
         _write(name, LOADED[name])
