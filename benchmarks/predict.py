@@ -35,7 +35,7 @@ from gmm_mpi.cpu.kernels.memory import pointers
 from gmm_mpi.cpu.split.join import plan_join
 from gmm_mpi.cpu.split.nodes import HEAD, NODES, PORTS, absorb, pack_ports
 from gmm_mpi.cpu.split.route import ACROSS, SHIFT, TREE, rounds, route, tree_hops
-from gmm_mpi.sampling.chain import compile_kernels
+from gmm_mpi.sampling.compiling import compile_kernels
 
 RANKS = (1, 4, 16, 64, 256, 1024, 4096)
 LATTICES = {2: (32768, 1024), 3: (1024, 128)}  # the strong case's extent, and the weak one's share

@@ -10,7 +10,7 @@ from gmm_mpi import Chain, Study
 from gmm_mpi.bench.timing import STEPS, study_keys
 from gmm_mpi.collective import rest_until_all_arrive
 from gmm_mpi.cpu.split.route import rounds
-from gmm_mpi.sampling.chain import compile_kernels
+from gmm_mpi.sampling.compiling import compile_kernels
 
 SHAPES = ((2048, 2048), (128, 128, 128))
 COUNTED = 10

@@ -20,7 +20,8 @@ from gmm_mpi import __version__
 from gmm_mpi.campaign.recovery import load
 from gmm_mpi.collective import Comm, on_all, on_root
 from gmm_mpi.job import run
-from gmm_mpi.sampling.chain import Chain, compile_kernels
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.sampling.compiling import compile_kernels
 from gmm_mpi.store.durable import publish, write_and_compare
 from gmm_mpi.study import Study
 
@@ -36,6 +37,7 @@ MIXED = Study(
     quadratic={"kind": "constant", "strength": -0.3},
     seed=1,
 )
+WIDE = Study(L=128, sigma2=0.2, v=0.84, seed=1)  # for threads enough to race
 EXACT_CHAINS, EXACT_STEPS = 32, 40_000
 MOST_ERRORS = 5
 
@@ -88,6 +90,36 @@ def check_kernels(comm: Comm) -> str:
     checksum = chain.checksum()
     require(comm, checksum == comm.bcast(checksum), "the same chain differs from rank 0's")
     return "every rank's processor gives the same field, bit for bit"
+
+
+def check_gpus(comm: Comm, device: str) -> str:
+    from gmm_mpi.campaign.gpus import claim_gpus
+    from gmm_mpi.gpu.device import open_device
+
+    free = claim_gpus(comm, device)
+    compile_kernels([study.chain().point for study in (WIDE, MIXED)], comm, device)
+    names = ", ".join(sorted(set(comm.allgather(open_device(device).name))))
+    return f"{names}, {free / 1e9:.0f} GB free; every rank's gives the CPU's fields, bit for bit"
+
+
+def check_crew(comm: Comm, folder: Path, device: str) -> str:
+    """Each rank has chains that share launches. They go from the device to the processor."""
+    keys = {"L": 12, "sigma2": 0.2, "v": 0.84, "chains": 2 * comm.size, "block": 5, "seed": 1}
+    for name, steps, on in (("moved", 500, device), ("moved", 600, "cpu"), ("still", 600, "cpu")):
+        run(
+            Study(**keys, steps=steps, thermalize=0),
+            folder / name,
+            comm=comm,
+            device=on,
+            quiet=True,
+        )
+
+    def agrees() -> bool:
+        pairs = zip(load(folder / "moved").chains, load(folder / "still").chains, strict=True)
+        return all(np.array_equal(a.field()[0], b.field()[0]) for a, b in pairs)
+
+    require(comm, on_root(comm, agrees), "a study begun on the device differs from the CPU's")
+    return "chains that were begun there together, and resumed on the CPU, equal the CPU's own"
 
 
 def check_store(comm: Comm, folder: Path) -> str:
@@ -144,7 +176,9 @@ def check_physics(comm: Comm) -> str:
     )
 
 
-def run_checks(comm: Comm, directory: str | os.PathLike[str]) -> Iterator[tuple[str, str]]:
+def run_checks(
+    comm: Comm, directory: str | os.PathLike[str], device: str = "cpu"
+) -> Iterator[tuple[str, str]]:
     """Yields each check's name and finding. Its files, in `directory`, are removed afterwards."""
     yield "MPI", check_mpi(comm)
     parent = Path(directory).absolute()
@@ -153,6 +187,9 @@ def run_checks(comm: Comm, directory: str | os.PathLike[str]) -> Iterator[tuple[
         yield "files", check_files(comm, folder)
         yield "kernels", check_kernels(comm)
         yield "HDF5", check_store(comm, folder)
+        if device != "cpu":
+            yield "GPU", check_gpus(comm, device)
+            yield "resume", check_crew(comm, folder, device)
         yield "physics", check_physics(comm)
     finally:
         if comm.rank == 0:

@@ -54,6 +54,7 @@ def run(
     shard: Shard | None = None,
     until: Mapping[str, float] | None = None,
     observables: Mapping[str, Observable] | None = None,
+    device: str = "cpu",
     quiet: bool = False,
 ) -> Outcome:
     """Runs `study` into `directory`, or what is left of it. Collective over `comm`, or all ranks.
@@ -61,6 +62,7 @@ def run(
     Times are in seconds. `shard` = (i, n) runs the i-th of n parts, counted from 0. Each of
     `observables` takes the Chain and returns this rank's part of a sum, which becomes a column.
     With `until`, the study grows until each estimate that it names has that total error.
+    With `device="gpu"` each rank drives one GPU.
     Bad input raises on every rank. Any other failure aborts a job of many ranks.
     """
     began = time.monotonic()
@@ -75,16 +77,14 @@ def run(
             study = first_study(study)
         limit = math.inf if walltime is None else walltime
         deadline = Deadline(min(limit, on_root(world, slurm_seconds_left)))
-        memory = memory_per_rank(world)
-        placing = world.size, ranks_per_chain, memory, not observables
-        costs = on_root(world, lambda: fitted(study, Costs(*placing)))
-        if observables and world.size > 1 and not ranks_per_chain:
+        costs = costs_of(study, world, device, ranks_per_chain, splits=not observables)
+        if observables and world.size > 1 and not ranks_per_chain and device == "cpu":
             progress.say("With observables, give ranks_per_chain to have chains split for speed.")
         with closing(OutputDirectory(world, path, shard, progress.warn)) as output:
             sampler = Sampler(
-                world, output, costs, progress, deadline, checkpoint_every, observables
+                world, output, costs, progress, deadline, checkpoint_every, observables, device
             )
-            grow = partial(pursue, say=progress.say, ranks=world.size)
+            grow = partial(pursue, say=progress.say, ranks=world.size, device=device)
             reason = Campaign(study, sampler, targets, grow).run()
         sampler.close()
         world.Free()
@@ -117,6 +117,20 @@ def check_options(
         raise BadInput("--shard {}/{}: shards count from 0, so I/N needs 0 <= I < N".format(*shard))
     for sampling in study.samplings + study.searches:
         check_observables(sampling.point, observables)
+
+
+def costs_of(
+    study: Study, comm: Comm, device: str, ranks_per_chain: int | None, splits: bool
+) -> Costs:
+    """Collective. It finds the memory, and each rank's GPU."""
+    if device == "cpu":
+        placing = comm.size, ranks_per_chain, memory_per_rank(comm), splits
+        return on_root(comm, lambda: fitted(study, Costs(*placing)))
+    from gmm_mpi.campaign.gpu_costs import GpuCosts
+    from gmm_mpi.campaign.gpus import claim_gpus
+
+    free = claim_gpus(comm, device)
+    return on_root(comm, lambda: fitted(study, GpuCosts(study, comm.size, ranks_per_chain, free)))
 
 
 def memory_per_rank(comm: Comm) -> float:

@@ -10,7 +10,7 @@ from gmm_mpi import __version__
 from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows, strong_lattices, weak_lattices
 from gmm_mpi.bench.timing import SHAPES, build_baseline, speed_rows, study_keys
 from gmm_mpi.collective import Comm, on_root, rest_until_all_arrive
-from gmm_mpi.sampling.chain import compile_kernels
+from gmm_mpi.sampling.compiling import compile_kernels
 from gmm_mpi.study import Study
 
 SCALING_EXTENT = {2: 1024, 3: 128, 4: 32}

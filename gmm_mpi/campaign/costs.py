@@ -60,6 +60,14 @@ class Costs:
         self._measured: dict[Hashable, float] = defaultdict(float)
         self._expected: dict[Hashable, float] = defaultdict(float)
 
+    def seconds(self, point: Point, width: int) -> float:
+        """Of a step, before any measurement."""
+        return seconds_per_step(point, width)
+
+    def nbytes(self, point: Point, width: int) -> float:
+        """Of one chain, on each of its ranks."""
+        return bytes_per_rank(point, width)
+
     def _fits(self, point: Point, width: int) -> bool:
         share = math.prod(largest_share(point.shape, choose_grid(point.shape, width)))
         return share <= MAX_SITES_PER_RANK and bytes_per_rank(point, width) <= self.memory
@@ -93,7 +101,7 @@ class Costs:
         for point, width, steps, seconds in timings:
             for key in (kind_of(point), None):
                 self._measured[key] += seconds
-                self._expected[key] += steps * seconds_per_step(point, width)
+                self._expected[key] += steps * self.seconds(point, width)
 
     def options(self, point: Point) -> tuple[Option, ...]:
         # A kind that has hardly run is taken to deviate as the others do on average.

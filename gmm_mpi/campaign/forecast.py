@@ -8,7 +8,7 @@ from gmm_mpi.campaign.capacity import node_memory, sampling_bytes
 from gmm_mpi.campaign.costs import Costs, gigabytes, work_of
 from gmm_mpi.campaign.progress import aligned, clock
 from gmm_mpi.campaign.schedule import Work, least_seconds, make_schedule
-from gmm_mpi.cpu.estimates import bytes_per_rank
+from gmm_mpi.gpu import worker_of
 from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
 from gmm_mpi.study import Sampling, Study
 
@@ -16,6 +16,7 @@ from gmm_mpi.study import Sampling, Study
 SEARCH_COUPLINGS, SEARCH_STEPS = 2, 10_000
 # Python, the libraries and the buffered series.
 BASE_BYTES = 400e6
+GPU_BYTES = 80e9
 
 
 def chains_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
@@ -25,10 +26,24 @@ def chains_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
     return [work_of(steps, costs.estimated(sampling.point))] * chains
 
 
-def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None) -> str:
+def costs_of(
+    study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None, device: str
+) -> Costs:
+    """It needs no GPU, since plans are made on login nodes."""
+    if device == "cpu":
+        memory = memory or node_memory() / min(ranks, os.cpu_count() or 1)
+        return Costs(ranks, ranks_per_chain, memory)
+    from gmm_mpi.campaign.gpu_costs import GpuCosts
+
+    return GpuCosts(study, ranks, ranks_per_chain, memory or GPU_BYTES)
+
+
+def forecast(
+    study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None, device: str = "cpu"
+) -> str:
     """Raises BadInput if the study cannot be placed. `memory` is in bytes, for each rank."""
     study.require_output()
-    costs = Costs(ranks, ranks_per_chain, memory or node_memory() / min(ranks, os.cpu_count() or 1))
+    costs, worker = costs_of(study, ranks, ranks_per_chain, memory, device), worker_of(device)
     work: list[Work] = []
     owners: list[Sampling] = []
     disk: Counter = Counter()
@@ -44,12 +59,12 @@ def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: floa
         places[sampling.point.shape].append(place)
 
     rows: list[tuple[str, ...]] = [
-        ("shape", "chains", "ranks per chain", "memory per rank", "disk", "core-hours")
+        ("shape", "chains", "ranks per chain", "memory per rank", "disk", f"{worker}-hours")
     ]
     for shape, own in sorted(places.items()):
         layouts = {(id(owners[p]), width_of.get(p, work[p].options[0].ranks)): p for p in own}
         widths = [width for _, width in layouts]
-        field = max(bytes_per_rank(owners[p].point, width) for (_, width), p in layouts.items())
+        field = max(costs.nbytes(owners[p].point, width) for (_, width), p in layouts.items())
         spread = " to ".join(map(str, sorted({min(widths), max(widths)})))
         sizes = map(gigabytes, (BASE_BYTES + field, disk[shape]))
         hours = sum(work[p].core_seconds for p in own) / 3600
@@ -58,9 +73,9 @@ def forecast(study: Study, ranks: int, ranks_per_chain: int | None, memory: floa
     core_hours = sum(w.core_seconds for w in work) / 3600
     lines = [
         aligned(rows),
-        f"In all: {core_hours:.3g} core-hours, {gigabytes(disk.total())} of disk, and about "
+        f"In all: {core_hours:.3g} {worker}-hours, {gigabytes(disk.total())} of disk, and about "
         f"{clock(least_seconds(work, ranks))} on {ranks:,} rank(s) in {len(groups):,} group(s).",
-        "Times are estimates for a recent core; `bench` measures this machine's.",
+        f"Times are estimates for a recent {worker}; `bench` measures this machine's.",
     ]
     if used < ranks:
         lines.append(f"Only {used:,} rank(s) have work: ask for fewer, or for more chains.")

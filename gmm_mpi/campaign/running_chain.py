@@ -1,14 +1,13 @@
 """One chain on its way: restored, advanced in batches, and saved."""
 
-from collections.abc import Mapping
 from functools import partial
 
 from gmm_mpi.campaign.capacity import field_bytes
 from gmm_mpi.collective import Comm
-from gmm_mpi.sampling.chain import Chain, Observable
+from gmm_mpi.engine.base import Stint
+from gmm_mpi.sampling.chain import Chain
 from gmm_mpi.sampling.states import state_types
 from gmm_mpi.sampling.thermalization import Thermalizer
-from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store.blocksums import reduce
 from gmm_mpi.store.catalog import Checkpoint
 from gmm_mpi.store.manifest import Entry
@@ -40,21 +39,14 @@ class Buffer:
 class RunningChain:
     """Every rank of `group` calls every method. Its first rank keeps the series."""
 
-    def __init__(
-        self,
-        entry: Entry,
-        spec: ChainSpec,
-        group: Comm,
-        buffer: Buffer,
-        observables: Mapping[str, Observable],
-    ) -> None:
-        self.entry, self.point, self.group, self.buffer = entry, spec.point, group, buffer
-        self.chain = Chain(spec, group, observables=None if entry.pilot else observables)
+    def __init__(self, entry: Entry, chain: Chain, group: Comm, buffer: Buffer) -> None:
+        self.entry, self.chain, self.group, self.buffer = entry, chain, group, buffer
+        self.point = chain.spec.point
         self.leads = group.rank == 0
-        self.is_large = spec.point.sites > LARGEST_COPY * group.size
-        self.field_bytes = field_bytes(spec.point) // group.size
+        self.is_large = self.point.sites > LARGEST_COPY * group.size
+        self.field_bytes = field_bytes(self.point) // group.size
         self.thermalization, self.settled = entry.thermalize, True
-        self.thermalizer = Thermalizer(spec.point)
+        self.thermalizer = Thermalizer(self.point)
         self.carry: list[Arrays] = []  # the measurements of an unfinished block
         self.saved_step = 0
 
@@ -86,27 +78,46 @@ class RunningChain:
     def rows(self) -> int:
         return self.entry.rows(self.steps // self.point.measure_every)
 
-    def advance(self, most: int) -> None:
-        """Takes at least one step and at most `most`."""
-        if self.thermalization is None:
-            if verdict := self.thermalizer.advance(self.chain, most):
-                self.thermalization, self.settled = verdict
-        elif not self.is_measuring:
-            self.chain.advance(min(most, self.thermalization - self.chain.step))
-        else:
-            self._measure(min(most, self.entry.steps - self.steps), self.thermalization)
+    @property
+    def block_steps(self) -> int:
+        """Of a block, if the next measurements go into one, and else 0."""
+        sums = self.is_measuring and self._raw_steps(self.steps) <= 0
+        return sums * self.entry.block * self.point.measure_every
 
-    def _measure(self, steps: int, origin: int) -> None:
+    def _raw_steps(self, steps: int) -> int:
+        return self.entry.raw_rows * self.point.measure_every - steps
+
+    def advance(self, most: int) -> None:
+        stint = self.stint(most)
+        self.record(stint, self.chain.take(stint))
+
+    def stint(self, most: int) -> Stint:
+        """The next: at least one step and at most `most`."""
+        if self.thermalization is None:
+            return self.thermalizer.stint(self.chain, most)
+        if not self.is_measuring:
+            return Stint(min(most, self.thermalization - self.chain.step))
+        steps = min(most, self.entry.steps - self.steps)
         if every := self.entry.snapshot_every:
             steps = min(steps, every - self.steps % every)
-        first, raw_steps = self.rows, self.entry.raw_rows * self.point.measure_every - self.steps
-        columns = self.chain.sample(min(steps, raw_steps) if raw_steps > 0 else steps, origin)
-        if self.leads and self.entry.block and raw_steps <= 0:
-            self._add_blocks(first, columns)
-        elif self.leads:
-            self.buffer.add(SERIES, self.entry.id, first, columns)
-        if every and self.steps % every == 0:
-            self._add_field(SNAPSHOTS, self.steps // every - 1)
+        if (raw_steps := self._raw_steps(self.steps)) > 0:
+            steps = min(steps, raw_steps)
+        return self.chain.stint(steps, self.thermalization)
+
+    def record(self, stint: Stint, columns: Arrays, are_sums: bool = False) -> None:
+        """Once it has been taken. If it is whole blocks, the columns may be their sums."""
+        if self.thermalization is None:
+            if verdict := self.thermalizer.judge(stint, columns):
+                self.thermalization, self.settled = verdict
+        elif stint.extras:
+            before = self.steps - stint.steps
+            first = self.entry.rows(before // self.point.measure_every)
+            if self.leads and self.entry.block and self._raw_steps(before) <= 0 and not are_sums:
+                self._add_blocks(first, columns)
+            elif self.leads:
+                self.buffer.add(SERIES, self.entry.id, first, columns)
+            if (every := self.entry.snapshot_every) and self.steps % every == 0:
+                self._add_field(SNAPSHOTS, self.steps // every - 1)
 
     def _add_blocks(self, first: int, columns: Arrays) -> None:
         self.carry.append(columns)

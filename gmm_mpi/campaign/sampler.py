@@ -11,7 +11,8 @@ from gmm_mpi.campaign.stop_vote import PendingVote, Vote
 from gmm_mpi.campaign.stopping import Deadline, was_signalled
 from gmm_mpi.campaign.worker import Assignment, Worker
 from gmm_mpi.collective import Comm, on_root
-from gmm_mpi.sampling.chain import Observable, compile_kernels
+from gmm_mpi.sampling.chain import Observable
+from gmm_mpi.sampling.compiling import compile_kernels
 from gmm_mpi.spec import Point
 from gmm_mpi.store.catalog import Catalog, Checkpoint
 from gmm_mpi.store.directory import OutputDirectory
@@ -44,13 +45,21 @@ class Sampler:
     deadline: Deadline
     checkpoint_every: float
     observables: Mapping[str, Observable]
+    device: str
 
     def __post_init__(self) -> None:
-        self.worker = Worker(self.comm, range(self.comm.rank, self.comm.rank + 1), self.observables)
+        self.worker = self._new_worker(range(self.comm.rank, self.comm.rank + 1))
         self.sampling_seconds = 0.0  # summed over the ranks
         self._commit_seconds = 0.0  # of the last checkpoint, with its compaction and scheduling
         self._largest_commit = ASSUMED_COMMIT
         self._vote_seconds = 0.0
+
+    def _new_worker(self, ranks: range) -> Worker:
+        if self.device == "cpu":
+            return Worker(self.comm, ranks, self.observables)
+        from gmm_mpi.campaign.gpu_worker import GpuWorker
+
+        return GpuWorker(self.comm, ranks, self.observables, self.device)
 
     def close(self) -> None:
         self.worker.close()
@@ -69,7 +78,7 @@ class Sampler:
             if vote.stops:
                 return vote
             if not is_compiled:
-                compile_kernels(points, self.comm)
+                compile_kernels(points, self.comm, self.device)
                 began, is_compiled = time.monotonic(), True
             lifetime = self._schedule(points, entries, left)
             self._commit_seconds = max(time.monotonic() - began, 0.01)
@@ -92,7 +101,7 @@ class Sampler:
         group = next((group for group in schedule.groups if self.comm.rank in group.ranks), alone)
         if group.ranks != self.worker.ranks:
             self.worker.close()
-            self.worker = Worker(self.comm, group.ranks, self.observables)
+            self.worker = self._new_worker(group.ranks)
         self.worker.assign(
             Assignment(pending[i], pending[i].spec(points), left[i][1], work[i])
             for i in group.queue
@@ -151,7 +160,7 @@ class Sampler:
             busy=bool(worker.queue),
             idleness=idle_seconds / tolerated_idleness(self._commit_seconds, self.comm.size),
             work_done=worker.work_done,
-            unwritten=worker.buffer.nbytes + (worker.running.field_bytes if worker.running else 0),
+            unwritten=worker.unwritten,
         )
 
     def _commit(self, large_too: bool) -> None:

@@ -1,7 +1,7 @@
 """A group of ranks working through its queue, in batches of bounded time."""
 
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from gmm_mpi.campaign.costs import kind_of
 from gmm_mpi.campaign.running_chain import Buffer, RunningChain
 from gmm_mpi.campaign.schedule import Work
 from gmm_mpi.collective import Comm
-from gmm_mpi.sampling.chain import Observable
+from gmm_mpi.sampling.chain import Chain, Observable
 from gmm_mpi.spec import ChainSpec
 from gmm_mpi.store import Damage
 from gmm_mpi.store.catalog import Checkpoint
@@ -23,6 +23,7 @@ BATCH_SECONDS = 0.02
 MOST_GROWTH = 8
 # A rank asks for a commit at half of this, and waits for one at all of it.
 BUFFER_BYTES = 1 << 27
+Observables = Mapping[str, Observable]
 
 
 class Assignment(NamedTuple):
@@ -35,7 +36,7 @@ class Assignment(NamedTuple):
 class Worker:
     """Every rank of `ranks` calls every method."""
 
-    def __init__(self, world: Comm, ranks: range, observables: Mapping[str, Observable]) -> None:
+    def __init__(self, world: Comm, ranks: range, observables: Observables) -> None:
         self.ranks, self.observables = ranks, observables
         everyone = world.Get_group()
         members = everyone.Incl(ranks)
@@ -43,24 +44,23 @@ class Worker:
         members.Free()
         everyone.Free()
         self.buffer = Buffer()
-        self.queue: deque[Assignment] = deque()
-        self.running: RunningChain | None = None
+        self.crew: list[RunningChain] = []  # the chains in hand: on a processor, one
         self._batch_steps: dict[Hashable, int] = {}
         self.assign([])
 
     def close(self) -> None:
-        self.running = None
+        self._dismiss()
         self.group.Free()
 
     def assign(self, queue: Iterable[Assignment]) -> None:
-        """Follows a checkpoint. The chain in hand is kept if it is the first again."""
-        self.queue = deque(queue)
+        """Follows a checkpoint. The chains in hand are kept if they come first again."""
+        held = {r.entry.id: (r.entry, r.chain.step) for r in self.crew if not r.is_done}
+        self.queue = OrderedDict((assignment.entry.id, assignment) for assignment in queue)
         self.timings: dict[Hashable, list] = {}  # as `Costs.learn` takes them
-        self._work_finished = self._work_in_hand = 0.0
-        entry, _, checkpoint, _ = self.queue[0] if self.queue else (None,) * 4
-        held = self.running and (self.running.entry, self.running.chain.step)
-        if not checkpoint or held != (entry, checkpoint.mark.step):
-            self.running = None
+        self._work_finished, self._work_in_hand = 0.0, dict[str, float]()
+        wanted = self._next_crew() if self.queue else []
+        if held != {x.id: (x, saved and saved.mark.step) for x, _, saved, _ in wanted} or not held:
+            self._dismiss()
 
     def agree(self, *values: float) -> list[float]:
         """The largest of each value within the group."""
@@ -73,7 +73,7 @@ class Worker:
     @property
     def work_done(self) -> float:
         """Not collective. In the core-seconds that were planned for it, on the first rank."""
-        return (self._work_finished + self._work_in_hand) * (self.group.rank == 0)
+        return (self._work_finished + sum(self._work_in_hand.values())) * (self.group.rank == 0)
 
     @property
     def wants_commit(self) -> bool:
@@ -85,47 +85,85 @@ class Worker:
         """Not collective."""
         return self.buffer.borrows or self.buffer.nbytes > BUFFER_BYTES
 
-    def _begin(self, entry: Entry, spec: ChainSpec, checkpoint: Checkpoint | None) -> RunningChain:
-        running = RunningChain(entry, spec, self.group, self.buffer, self.observables)
-        if checkpoint is None:
-            return running
+    @property
+    def unwritten(self) -> int:
+        """Not collective. The bytes that a checkpoint would take."""
+        return self.buffer.nbytes + sum(running.field_bytes for running in self.crew)
+
+    # A GPU's worker has its own of these five.
+    def _dismiss(self) -> None:
+        self.crew = []
+
+    def _batch_seconds(self) -> float:
+        return BATCH_SECONDS
+
+    def _next_crew(self) -> list[Assignment]:
+        return [next(iter(self.queue.values()))]
+
+    def _new_chains(self, specs: list[ChainSpec], observables: Observables) -> list[Chain]:
+        return [Chain(spec, self.group, observables=observables) for spec in specs]
+
+    def _advance(self, most: int) -> None:
+        self.crew[0].advance(most)
+
+    def _begin(self, crew: list[Assignment]) -> list[RunningChain]:
+        observables = {} if crew[0].entry.pilot else self.observables
+        chains = self._new_chains([assignment.spec for assignment in crew], observables)
+        begun = []
+        for (entry, _, checkpoint, _), chain in zip(crew, chains, strict=True):
+            begun.append(running := RunningChain(entry, chain, self.group, self.buffer))
+            if checkpoint and not self._restored(running, checkpoint):
+                return self._begin(
+                    [x._replace(checkpoint=None) if x.entry == entry else x for x in crew]
+                )
+        return begun
+
+    def _restored(self, running: RunningChain, checkpoint: Checkpoint) -> bool:
         vanished = False
         try:
             running.restore(checkpoint)
         except FileNotFoundError:  # merged by another shard, which shares the pilots
             vanished = True
         if self.agree(vanished)[0]:
-            return self._begin(entry, spec, None)
+            return False
         if running.chain.checksum() != checkpoint.mark.checksum:
             path = checkpoint.pieces[FIELD].segment.path
             raise Damage(f"a field in {path} fails its checksum: delete that file, and run again")
-        return running
+        return True
 
     def run_batch(self) -> None:
-        entry, spec, checkpoint, work = self.queue[0]
-        running = self.running = self.running or self._begin(entry, spec, checkpoint)
-        kind = kind_of(spec.point)
-        pace = (kind, running.is_measuring, entry.pilot)
+        self.crew = self.crew or self._begin(self._next_crew())
+        busy = [running for running in self.crew if running.entry.id in self.queue]
+        first, kind, limit = busy[0], kind_of(busy[0].point), self._batch_seconds()
+        pace = kind, len(busy).bit_length(), any(r.is_measuring for r in busy), first.entry.pilot
         most = self._batch_steps.get(pace, 1)
-        began, step = time.perf_counter(), running.chain.step
-        running.advance(most)
+        began, before = time.perf_counter(), [running.chain.step for running in busy]
+        self._advance(most)
         (seconds,) = self.agree(time.perf_counter() - began)
-        steps = running.chain.step - step
-        if steps == most or seconds > BATCH_SECONDS:
-            self._batch_steps[pace] = max(1, int(steps * min(BATCH_SECONDS / seconds, MOST_GROWTH)))
-        if running.leads:
-            timing = self.timings.setdefault(kind, [spec.point, len(self.ranks), 0, 0.0])
-            timing[2:] = timing[2] + steps, timing[3] + seconds
-        self._work_in_hand = min(
-            self._work_in_hand + work.core_seconds * steps / work.steps, work.core_seconds
-        )
+        taken = [running.chain.step - step for running, step in zip(busy, before, strict=True)]
+        if 2 * (steps := max(taken)) > most or seconds > limit:
+            self._batch_steps[pace] = max(1, int(steps * min(limit / seconds, MOST_GROWTH)))
+        if first.leads:
+            timing = self.timings.setdefault(kind, [first.point, len(self.ranks), 0, 0.0])
+            timing[2:] = timing[2] + sum(taken), timing[3] + seconds
+        for running, steps in zip(busy, taken, strict=True):
+            self._account(running, steps)
+        if all(running.is_done for running in busy):
+            self._dismiss()
+
+    def _account(self, running: RunningChain, steps: int) -> None:
+        name = running.entry.id
+        work, done = self.queue[name].work, self._work_in_hand.pop(name, 0.0)
         if running.is_done:
             # All that was planned: its setting up too, and the thermalisation that it did not need.
-            self._work_finished, self._work_in_hand = self._work_finished + work.core_seconds, 0.0
+            self._work_finished += work.core_seconds
             running.save()
-            self.running = None
-            self.queue.popleft()
+            del self.queue[name]
+        else:
+            done += work.core_seconds * steps / work.steps
+            self._work_in_hand[name] = min(done, work.core_seconds)
 
     def save(self, large_too: bool) -> None:
-        if self.running and (large_too or not self.running.is_large):
-            self.running.save()
+        for running in self.crew:
+            if large_too or not running.is_large:
+                running.save()

@@ -42,6 +42,7 @@ def parse_targets(context: Any, option: Any, texts: tuple[str, ...]) -> dict[str
 @click.argument("path", metavar="STUDY.toml")
 @click.option("-o", "--output", default="gmm_output", metavar="DIR", help="Default: gmm_output.")
 @serial.ranks_per_chain
+@serial.device
 @click.option("--walltime", metavar="HH:MM:SS", help="Commit and exit with 75 before this time.")
 @click.option("--checkpoint-every", default=300.0, metavar="SECONDS", help="Default: 300.")
 @serial.overrides
@@ -83,14 +84,15 @@ def run_built_in(output: str, overrides: tuple) -> None:
 
 @click.command()
 @click.argument("directory", default=".", type=click.Path(exists=True, file_okay=False))
-def check(directory: str) -> None:
+@serial.device
+def check(directory: str, device: str) -> None:
     """Check MPI, HDF5, the file system and the physics.
 
     Launch it as you would a study. It writes a few files in DIRECTORY, and removes them.
     """
     from gmm_mpi.check import run_checks
 
-    for name, finding in run_checks(world := checked_world(), directory):
+    for name, finding in run_checks(world := checked_world(), directory, device):
         if world.rank == 0:
             click.echo(f"ok  {name:8} {finding}")
 

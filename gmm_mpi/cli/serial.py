@@ -7,12 +7,19 @@ import sys
 import click
 
 import gmm_mpi
+from gmm_mpi.gpu import DEVICES
 
 overrides = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Replace a key."
 )
 ranks_per_chain = click.option(
     "--ranks-per-chain", type=int, metavar="K", help="Default: chosen for each chain."
+)
+device = click.option(
+    "--device",
+    type=click.Choice(DEVICES),
+    default="cpu",
+    help="What each rank drives. Default: cpu.",
 )
 directories = click.argument("directories", nargs=-1, required=True, metavar="DIR...")
 RANKS, POSITIVE = click.IntRange(1, 1 << 20), click.FloatRange(0, min_open=True)
@@ -23,17 +30,26 @@ RANKS, POSITIVE = click.IntRange(1, 1 << 20), click.FloatRange(0, min_open=True)
 @click.option("--ranks", type=RANKS, default=1, metavar="N", help="Default: 1.")
 @ranks_per_chain
 @click.option(
-    "--memory", type=POSITIVE, metavar="GB", help="A rank's. Default: as a core has here."
+    "--memory",
+    type=POSITIVE,
+    metavar="GB",
+    help="A rank's. Default: as a core has here, or 80 on a GPU.",
 )
+@device
 @overrides
 def plan(
-    path: str, ranks: int, ranks_per_chain: int | None, memory: float | None, overrides: tuple
+    path: str,
+    ranks: int,
+    ranks_per_chain: int | None,
+    memory: float | None,
+    device: str,
+    overrides: tuple,
 ) -> None:
     """Show a study's layout, memory, disk and time. Runs nothing."""
     from gmm_mpi.campaign.forecast import forecast
 
     study = gmm_mpi.Study.from_file(path, overrides)
-    click.echo(forecast(study, ranks, ranks_per_chain, memory and memory * 1e9))
+    click.echo(forecast(study, ranks, ranks_per_chain, memory and memory * 1e9, device))
 
 
 @click.command()

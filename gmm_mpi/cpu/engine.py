@@ -14,7 +14,7 @@ from gmm_mpi.cpu.split.join import plan_join
 from gmm_mpi.cpu.split.link import BYTES, MESSAGES, connect
 from gmm_mpi.cpu.stepper import Machine, Program, Record, run_steps
 from gmm_mpi.cpu.workspace import new_clusters, new_scratch
-from gmm_mpi.engine.base import Engine, Values
+from gmm_mpi.engine.base import Engine, Stint, Values
 from gmm_mpi.engine.fields import Couplings, Field
 from gmm_mpi.engine.flips import energy_unit
 from gmm_mpi.engine.moves import move_of
@@ -91,19 +91,19 @@ class CpuEngine(Engine):
     def step(self, step: int) -> None:
         self.machine.step[0] = step
 
-    def _record(self, moments: range, extras: bool) -> Record:
-        n = self.machine.wells.components
+    def _run(self, machine: Machine, program: Program, stint: Stint) -> tuple[NDArray, NDArray]:
+        n, moments = machine.wells.components, stint.moments
         sums = np.empty((n, self._columns, len(moments)))
-        probed = np.zeros((len(moments), n, self._probes.width * extras))
-        return Record(moments.start, moments.step, sums, self._probes, probed)
+        probed = np.zeros((len(moments), n, self._probes.width * stint.extras))
+        record = Record(moments.start, moments.step, sums, self._probes, probed)
+        run_steps(machine, program, stint.steps, record)
+        return sums, probed
 
-    def sample(self, steps: int, moments: range, extras: bool) -> tuple[NDArray, NDArray]:
-        run_steps(self.machine, self._program, steps, record := self._record(moments, extras))
-        return record.sums, record.probed
+    def sample(self, stint: Stint) -> tuple[NDArray, NDArray]:
+        return self._run(self.machine, self._program, stint)
 
     def _step_as(self, point: Point) -> None:
-        machine = self.machine._replace(wells=_wells_of(point))
-        run_steps(machine, _program_of(point), 1, self._record(range(0), False))
+        self._run(self.machine._replace(wells=_wells_of(point)), _program_of(point), Stint(1))
 
     def _fingerprint(self, values: NDArray, signs: NDArray, key: int) -> int:
         return fingerprint(self.machine.layout, values, signs, key)

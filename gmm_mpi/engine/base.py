@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,14 @@ from gmm_mpi.spec import ChainSpec, Point, Update
 Values = Callable[[Box], NDArray] | None  # h, or the diagonal of K + r, where the model has one
 
 
+class Stint(NamedTuple):
+    """Some steps, and those among them after which to measure."""
+
+    steps: int
+    moments: range = range(0)
+    extras: bool = False  # also what is not a standard column
+
+
 class Engine(ABC):
     """This rank's part of one chain, at its start when new. Sums are over that part alone."""
 
@@ -29,8 +38,8 @@ class Engine(ABC):
     def field(self) -> Field: ...
 
     @abstractmethod
-    def sample(self, steps: int, moments: range, extras: bool) -> tuple[NDArray, NDArray]:
-        """Collective. At `moments`: [component, `standard_names`, moment], and
+    def sample(self, stint: Stint) -> tuple[NDArray, NDArray]:
+        """Collective: [component, `standard_names`, moment], and
         [moment, component, `wall_sums`]."""
 
     @abstractmethod

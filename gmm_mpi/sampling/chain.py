@@ -1,33 +1,30 @@
 """One Markov chain on one communicator."""
 
 import copy
-import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmm_mpi.boxes import Box, extents, slabs, within
-from gmm_mpi.collective import Comm, attempt, rest_until_all_arrive
+from gmm_mpi.collective import Comm, attempt
 from gmm_mpi.cpu.engine import CpuEngine
 from gmm_mpi.cpu.grid import check_grid, choose_grid, smallest_share
-from gmm_mpi.cpu.kernels.draws import fill_words
-from gmm_mpi.engine import cache
-from gmm_mpi.engine.base import Engine
+from gmm_mpi.engine.base import Engine, Stint
 from gmm_mpi.errors import BadInput
-from gmm_mpi.measurements import is_vector, standard_names
-from gmm_mpi.model.action import Model
 from gmm_mpi.model.arrays import require_unchanged
-from gmm_mpi.model.wells import Potential
 from gmm_mpi.rules.random import LAST_STEP
-from gmm_mpi.sampling import disorder
 from gmm_mpi.sampling.additivity import is_additive
+from gmm_mpi.sampling.disorder import terms_of
 from gmm_mpi.sampling.neighbours import shift
 from gmm_mpi.sampling.states import completed, state_types
-from gmm_mpi.sampling.walls import check_observables, extra_columns
-from gmm_mpi.spec import ChainSpec, Point, default_step
+from gmm_mpi.sampling.walls import check_observables, named_columns
+from gmm_mpi.spec import ChainSpec
+
+if TYPE_CHECKING:
+    from gmm_mpi.gpu.fleet import Fleet
 
 Observable = Callable[["Chain"], ArrayLike]
 
@@ -37,6 +34,7 @@ class Chain:
 
     Every rank of `comm` makes the chain, and calls the methods marked collective. Without `comm`
     the whole lattice is on this rank. Each of `observables` returns this rank's part of a sum.
+    `device` is one of `gpu.DEVICES`, or a fleet with a free seat.
     """
 
     def __init__(
@@ -45,21 +43,30 @@ class Chain:
         comm: Comm | None = None,
         grid: tuple[int, ...] | None = None,
         observables: Mapping[str, Observable] | None = None,
+        device: "str | Fleet" = "cpu",
     ) -> None:
-        point, model, ranks = spec.point, spec.point.model, comm.size if comm else 1
+        point, ranks = spec.point, comm.size if comm else 1
         self.spec, self.grid = spec, tuple(grid) if grid else choose_grid(point.shape, ranks)
         self._comm, self._observables = comm if ranks > 1 else None, dict(observables or {})
         check_grid(point.shape, self.grid, ranks)
         check_observables(point, self._observables)
-        h = partial(disorder.linear_field, spec) if model.linear else None
-        diagonal = partial(disorder.diagonal, spec) if model.has_diagonal else None
         self._require_unchanged_files()
-        self._engine: Engine = CpuEngine(spec, self._comm, self.grid, h, diagonal)
+        self._engine = self._new_engine(device)
         self._require_unchanged_files()  # also while the ranks were reading
         self.box = self._engine.box  # this rank's part of the lattice, as slices of the whole
-        self._names = standard_names(point)
         for name in self._observables if self._comm else ():
             self._require_additive(name)
+
+    def _new_engine(self, device: "str | Fleet") -> Engine:
+        if device == "cpu":
+            return CpuEngine(self.spec, self._comm, self.grid, *terms_of(self.spec))
+        from gmm_mpi.gpu.engine import GpuEngine  # most runs never load it
+        from gmm_mpi.sampling.trial import trusted_fleet
+
+        if self._comm is not None:
+            raise BadInput("a GPU holds whole chains: give the chain no communicator")
+        fleet = trusted_fleet(device, self.spec.point, 1) if isinstance(device, str) else device
+        return GpuEngine(self.spec, fleet, *terms_of(self.spec))
 
     def _require_unchanged_files(self) -> None:
         model, comm = self.spec.point.model, self._comm
@@ -92,7 +99,7 @@ class Chain:
 
     def advance(self, steps: int = 1) -> None:
         """Collective: take `steps` steps, and measure nothing."""
-        self._engine.sample(self._checked(steps), range(0), False)
+        self._engine.sample(Stint(self._checked(steps)))
 
     def sample(
         self, steps: int, origin: int = 0, every: int | None = None, extras: bool = True
@@ -102,28 +109,30 @@ class Chain:
         There is a row for each step t at which t − `origin` is a multiple of `every`, by default
         the point's `measure_every`. Without `extras` there are only the standard columns.
         """
-        every = int(every or self.spec.point.measure_every)
-        end = self.step + steps
-        moments = range(self.step + 1 + (origin - self.step - 1) % every, end + 1, every)
-        if extras and self._observables:
-            return self._sample_observables(moments, end)
-        return self._sample(moments, end, extras)
+        return self.take(self.stint(steps, origin, every, extras))
 
-    def _sample(self, moments: range, end: int, extras: bool = True) -> dict[str, NDArray]:
-        sums, walls = self._engine.sample(self._checked(end - self.step), moments, extras)
-        columns = dict(zip(self._names, self._summed(sums)[0], strict=True))
-        if len(sums) > 1:
-            parts = zip(self._names, sums.transpose(1, 2, 0), strict=True)
-            columns = {name: x.copy() if is_vector(name) else x.sum(axis=1) for name, x in parts}
-        if walls.shape[2]:
-            columns |= extra_columns(self.spec.point, self._summed(walls))
-        return columns
+    def stint(
+        self, steps: int, origin: int = 0, every: int | None = None, extras: bool = True
+    ) -> Stint:
+        """What `sample` would take."""
+        every, steps = int(every or self.spec.point.measure_every), self._checked(steps)
+        first = self.step + 1 + (origin - self.step - 1) % every
+        return Stint(steps, range(first, self.step + steps + 1, every), extras)
+
+    def take(self, stint: Stint) -> dict[str, NDArray]:
+        """Collective."""
+        if stint.extras and self._observables:
+            return self._sample_observables(stint.moments, self.step + stint.steps)
+        return self._sample(stint)
+
+    def _sample(self, stint: Stint) -> dict[str, NDArray]:
+        return named_columns(self.spec.point, *map(self._summed, self._engine.sample(stint)))
 
     def _sample_observables(self, moments: range, end: int) -> dict[str, NDArray]:
         """Stop at each measurement. With none, one look at the observables gives their shapes."""
         rows = []
         for stop in moments or [self.step]:
-            row = self._sample(range(stop, stop + bool(moments)), stop)
+            row = self._sample(Stint(stop - self.step, range(stop, stop + bool(moments)), True))
             for name, observable in self._observables.items():
                 values = np.array([observable(self)], np.float64)
                 row[name] = self._summed(values)[: len(moments)]
@@ -200,32 +209,3 @@ class Chain:
     def traffic(self) -> tuple[int, int]:
         """The messages and bytes that this rank has sent during steps."""
         return self._engine.traffic()
-
-
-def compile_kernels(points: Iterable[Point], comm: Comm | None = None) -> None:
-    """Collective: have the kernels ready.
-
-    For each kind of processor one rank compiles them or reads the cache, and sends them on.
-    """
-    kinds: dict[tuple, Potential] = {}  # one compilation serves all lists of wells, or all spheres
-    for point in points:
-        potential = point.model.potential
-        kinds[point.precision, potential.has_signs, potential.has_numbers] = potential
-
-    def load() -> None:
-        for (precision, *_), potential in kinds.items():
-            model = Model(1.0, ("periodic",), potential=potential)
-            chain = Chain(ChainSpec(Point(model, (2,), 1.0, default_step(model), precision), 0))
-            chain.advance()
-            chain.checksum()
-        fill_words(0, np.zeros(0, np.int64), np.zeros(0, np.uint32))
-
-    if comm is None or comm.size == 1:
-        return load()
-    alike = comm.Split(zlib.crc32(cache.TARGET.encode()) >> 1)
-    if alike.rank == 0:
-        load()
-    rest_until_all_arrive(comm)
-    cache.LOADED.update(alike.bcast(cache.LOADED))
-    alike.Free()
-    return load()

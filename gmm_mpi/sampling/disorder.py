@@ -1,14 +1,24 @@
 """The fields h and r of a chain, on any box of the lattice."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from gmm_mpi.boxes import Box, extents
 from gmm_mpi.cpu.kernels.draws import fill_words
+from gmm_mpi.engine.base import Values
 from gmm_mpi.model.action import Term
 from gmm_mpi.model.arrays import open_array
 from gmm_mpi.rules.lanes import LANES
 from gmm_mpi.spec import ChainSpec, digest, key_of
+
+
+def terms_of(spec: ChainSpec) -> tuple[Values, Values]:
+    """h and the diagonal, as an engine takes them."""
+    model = spec.point.model
+    h = partial(linear_field, spec) if model.linear else None
+    return h, partial(diagonal, spec) if model.has_diagonal else None
 
 
 def linear_field(spec: ChainSpec, box: Box) -> NDArray:

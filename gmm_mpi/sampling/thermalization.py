@@ -9,11 +9,13 @@ Under local updates a critical lattice has quiet spells, which look settled and 
 chain must therefore also outlast the relaxation time that the size of its fluctuations implies.
 """
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gmm_mpi.engine.base import Stint
 from gmm_mpi.measurements import GRAINS
 from gmm_mpi.spec import Point
 
@@ -87,28 +89,32 @@ class Thermalizer:
         watched = 2 if point.model.is_symmetric else 3
         self.window = np.zeros((BLOCKS, watched), np.int64) if window is None else window
 
-    def advance(self, chain: "Chain", most: int) -> Verdict | None:
-        """Collective over the chain's ranks. Takes at least one step and at most `most`."""
+    def stint(self, chain: "Chain", most: int) -> Stint:
+        """The next: at least one step and at most `most`."""
         start, check = chain.step, next_check(chain.step)
         if start < check // 2:
-            chain.advance(min(most, check // 2 - start))
+            return Stint(min(most, check // 2 - start))
+        stride = max(1, check // 2 // BLOCKS // SAMPLES_PER_BLOCK)
+        return chain.stint(min(most, check - start), every=stride, extras=False)
+
+    def judge(self, stint: Stint, rows: Mapping[str, np.ndarray]) -> Verdict | None:
+        """Once it has been taken."""
+        if not (moments := stint.moments):
             return None
+        check = next_check(moments[-1] - 1)
         block = check // 2 // BLOCKS
-        stride = max(1, block // SAMPLES_PER_BLOCK)
-        rows = chain.sample(min(most, check - start), every=stride, extras=False)
-        moments = np.arange(start // stride + 1, chain.step // stride + 1) * stride
         *names, grains = whole_columns(self.point)
         z, links = (rows[name] / grains for name in names)
         signed = z[:, self.point.model.main_component] if z.ndim > 1 else z
         values = np.array([length(z), links, signed], np.int64).T
-        blocks = (moments - check // 2 - 1) // block
+        blocks = (np.array(moments) - check // 2 - 1) // block
         np.add.at(self.window, blocks, values[:, : self.window.shape[1]])
-        if chain.step < check:
+        if moments[-1] < check:
             return None
         sums = self.window.T.tolist()
         settled = not any(map(is_correlated, sums))
         if settled and not self.point.has_clusters and check < critical_steps(self.point):
-            samples = block // stride
+            samples = block // moments.step
             chi = Fraction(scatter(sums[0]), BLOCKS**3 * samples**2 * self.point.sites)
             settled = Fraction(check, STEPS_PER_SUSCEPTIBILITY) ** 4 >= chi**5
         self.window = np.zeros_like(self.window)

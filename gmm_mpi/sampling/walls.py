@@ -1,4 +1,7 @@
-"""The columns that `measure` asks for, from an engine's sums over walls; and the names in use."""
+"""Named columns from an engine's sums, above all those over walls; and the names in use.
+
+The sums may lie on a GPU, and so every table that meets them is made `like` them.
+"""
 
 import math
 from collections.abc import Mapping
@@ -33,7 +36,7 @@ def correlator(point: Point, axis: int, walls: NDArray) -> NDArray:
     The axes are row, any components, and wall. Components are added up.
     """
     extent, seam = point.shape[axis], SEAM[point.model.boundary[axis]]
-    r = np.arange(extent // 2 + 1)
+    r = np.asarray(np.arange(extent // 2 + 1), like=walls)
     power = np.abs(np.fft.rfft(walls, 2 * extent)) ** 2
     unwrapped = np.fft.irfft(power.sum(axis=1) if walls.ndim > 2 else power)
     return (unwrapped[:, r] + seam * unwrapped[:, extent - r]) / (extent if seam else extent - r)
@@ -64,6 +67,7 @@ def _around(point: Point, region: Region, phi: NDArray, phi2: NDArray, z: NDArra
     """`far_z` is the mean sign half-way out, under a window that scales with the lattice."""
     sites, radii = shell_geometry(point, region) if len(z) else np.ones((2, z.shape[-1]))
     window = np.sin(np.pi * radii / (len(radii) - 1)) ** 4 + 1e-30
+    sites, window = (np.asarray(x, like=z) for x in (sites, window))
     means = {"radial_phi": phi / sites, "radial_phi2": phi2 / sites}
     means["far_z"] = z @ window / (sites @ window)
     return {f"{region.name}_{name}": x for name, x in means.items()}
@@ -118,6 +122,17 @@ def extra_columns(point: Point, rows: NDArray) -> dict[str, NDArray]:
         phi2, at = added[:, at + 1 : end : WALL_SUMS], end
         columns |= (_around if region.centre else _across)(point, region, phi, phi2, z)
     return columns
+
+
+def named_columns(point: Point, sums: NDArray, walls: NDArray) -> dict[str, NDArray]:
+    """From what `Engine.sample` gives."""
+    names = standard_names(point)
+    if len(sums) == 1:
+        columns = dict(zip(names, sums[0], strict=True))
+    else:
+        parts = zip(names, sums.transpose(1, 2, 0), strict=True)
+        columns = {name: x.copy() if is_vector(name) else x.sum(axis=1) for name, x in parts}
+    return columns | (extra_columns(point, walls) if walls.shape[2] else {})
 
 
 @lru_cache(maxsize=16)

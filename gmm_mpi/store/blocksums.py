@@ -72,14 +72,19 @@ def bin_edges(point: Point) -> np.ndarray:
 
 
 def reduce(
-    point: Point, columns: Columns, block: int, reweight: bool = True, zoom: float = 1.0
+    point: Point,
+    columns: Columns,
+    block: int,
+    reweight: bool = True,
+    zoom: float = 1.0,
+    slab_rows: int = SLAB_ROWS,
 ) -> Arrays:
     """One row per `block` rows of `columns`, which hold a whole number of blocks.
 
     Without `reweight` the grid is δ = 0 and its two neighbours. It is `zoom` times narrower than
-    that of stored blocks.
+    that of stored blocks. Columns on a GPU are reduced there.
     """
-    stride = block * max(1, SLAB_ROWS // block)
+    stride = block * max(1, slab_rows // block)
     slabs = (
         {name: cut(x[at : at + stride], block) for name, x in columns.items()}
         for at in range(0, max(len(columns["z"]), 1), stride)
@@ -90,6 +95,11 @@ def reduce(
 def cut(series: np.ndarray, block: int) -> np.ndarray:
     """To the axes block and measurement, which the functions below expect."""
     return series.reshape(len(series) // block, block, *series.shape[1:])
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`np.vecdot`, which CuPy lacks."""
+    return (a[..., None, :] @ b[..., None])[..., 0, 0]
 
 
 def _polynomial(shifts: np.ndarray, *coefficients: np.ndarray) -> np.ndarray:
@@ -133,7 +143,7 @@ def magnetization(point: Point, columns: Columns, shifts: np.ndarray) -> np.ndar
     m, mz = columns["phi"] / point.sites, columns["z"] / point.sites
     if not point.model.potential.shape:
         return _polynomial(shifts, m, mz)
-    square = _polynomial(shifts, np.vecdot(m, m), 2 * np.vecdot(m, mz), np.vecdot(mz, mz))
+    square = _polynomial(shifts, _dot(m, m), 2 * _dot(m, mz), _dot(mz, mz))
     return np.sqrt(np.abs(square, out=square), out=square)
 
 
@@ -144,7 +154,7 @@ def histogram(point: Point, weights: np.ndarray, m: np.ndarray) -> np.ndarray:
     if is_signed(point):
         bins = np.where(m < 0, BINS - 1 - bins, BINS + bins)
     shape = *m.shape[:2], len(edges) - 1
-    bins += np.arange(0, math.prod(shape), shape[2]).reshape(*shape[:2], 1)
+    bins += np.asarray(np.arange(0, math.prod(shape), shape[2]), like=m).reshape(*shape[:2], 1)
     return (
         np.bincount(bins.ravel(), weights.ravel(), math.prod(shape)).reshape(shape).swapaxes(1, 2)
     )
@@ -157,25 +167,25 @@ def _virial(point: Point, columns: Columns, shifts: np.ndarray, weights: np.ndar
         return {}
     force, stiffness, (h_phi, h_z) = columns["z_force"], columns["z_stiffness"], linear
     e = _polynomial(shifts, point.v * force - h_phi, force + point.v * stiffness - h_z, stiffness)
-    v, first = point.v + shifts, np.vecdot(weights, e)
+    v, first = point.v + shifts, _dot(weights, e)
     r = v * v * weighted(weights, stiffness) - 2 * v * weighted(weights, h_z)
-    second = np.vecdot(weights, np.square(e, out=e)) - r + first
+    second = _dot(weights, np.square(e, out=e)) - r + first
     return {"virial": first / point.sites, "virial2": second / float(point.sites) ** 2}
 
 
 def _reduce_slab(point: Point, columns: Columns, reweight: bool, zoom: float) -> Arrays:
-    shifts = span(point) / zoom * (NODES if reweight else NEAR_NODES)
+    shifts = np.asarray(span(point) / zoom * (NODES if reweight else NEAR_NODES), like=columns["z"])
     weights, log_weight = shifted_weights(columns, shifts)
     m = magnetization(point, columns, shifts)
     grids = {"histogram": histogram(point, weights, m)} if "distribution" in point.measure else {}
-    grids["m"] = np.vecdot(weights, m)
+    grids["m"] = _dot(weights, m)
     if point.model.potential.shape:
         phi, z = (weighted(weights, columns[name]) for name in ("phi", "z"))
         grids["m_vector"] = (phi + shifts * z) / point.sites
         grids["m"] = features.main(point, grids["m_vector"], 1)
-    grids["abs_m"] = np.vecdot(weights, np.abs(m, out=m))
-    grids["m2"] = np.vecdot(weights, np.square(m, out=m))
-    grids["m4"] = np.vecdot(weights, np.square(m, out=m))
+    grids["abs_m"] = _dot(weights, np.abs(m, out=m))
+    grids["m2"] = _dot(weights, np.square(m, out=m))
+    grids["m4"] = _dot(weights, np.square(m, out=m))
     signs = features.of_signs(point, columns)
     numbers = {name: x for name, x in signs.items() if x.ndim == 2}
     sign_means = np.stack(list(numbers.values()), axis=1) @ weights.swapaxes(1, 2)
@@ -188,6 +198,7 @@ def _reduce_slab(point: Point, columns: Columns, reweight: bool, zoom: float) ->
         rows[f"mean_{name}"] = x.sum(axis=1) / x.shape[1]
     own = features.own_columns(point, tuple(columns)) if reweight else ()
     if own := [name for name in own if math.prod(columns[name].shape[2:]) <= WIDEST_REWEIGHTED]:
-        weights, rows["held_log_weight"] = held_weights(point, columns, held_span(point) * NODES)
+        shifts = np.asarray(held_span(point) * NODES, like=shifts)
+        weights, rows["held_log_weight"] = held_weights(point, columns, shifts)
         rows |= {f"held_{features.EXTRA}{n}": weighted(weights, columns[n]) for n in own}
     return rows

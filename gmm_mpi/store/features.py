@@ -1,7 +1,7 @@
 """The functions of one measurement whose averages the analysis needs."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -82,8 +82,8 @@ def of_signs(point: Point, columns: Columns) -> Arrays:
         found["mz_vector"] = mz
     if axes := periodic_axes(point):
         waves = (columns[f"z_{wave}_{axis}"] for axis in axes for wave in ("cos", "sin"))
-        power = sum(dot(point, wave, wave) for wave in waves)
-        found["mz_k2"] = np.asarray(power) / (len(axes) * float(point.sites) ** 2)
+        power = reduce(np.add, (dot(point, wave, wave) for wave in waves))
+        found["mz_k2"] = power / (len(axes) * float(point.sites) ** 2)
     for layer in layers(point):
         if f"{layer.name}_z" in columns:
             own = columns[f"{layer.name}_z"] / layer.sites(point)

@@ -15,6 +15,7 @@ from gmm_mpi.fss.notation import with_error
 from gmm_mpi.fss.planning.plan import Plan, joined, plan
 from gmm_mpi.fss.results import Estimate, ModelResult
 from gmm_mpi.fss.scaling.models import analyze_chains
+from gmm_mpi.gpu import worker_of
 from gmm_mpi.spec import Point, digest
 from gmm_mpi.store import Store
 from gmm_mpi.store.manifest import GROWN
@@ -31,7 +32,9 @@ ALLOWANCE = 1.25  # a plan may fall short, and is changed on the way
 YEAR = 365 * 86400  # seconds; what would take longer on the job's ranks is out of reach
 
 
-def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: int) -> Growth:
+def next_growth(
+    given: Study, store: Store, say: Callable[[str], None], ranks: int, device: str
+) -> Growth:
     began, growth = time.thread_time(), Growth.of(store.manifest.provenance)
     study = growth.applied(given)
     samplings, unlisted = _as_run(study, store)
@@ -66,7 +69,7 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
             plans.append(_plan(result, missed, where))
             orders += own.next_part(plans[-1])
     if plans:
-        say(_forecast(plans, time.thread_time() - began, ranks))
+        say(_forecast(plans, time.thread_time() - began, ranks, device))
     if not orders + rescues:
         say(f"The study that repeats this is {store.directory / GROWN}.")
         return Growth(growth.scans)
@@ -77,7 +80,7 @@ def next_growth(given: Study, store: Store, say: Callable[[str], None], ranks: i
         blind_since = growth.blind_since or before
         if not before < after <= max(BLIND_FACTOR * blind_since, BLIND_SECONDS):
             raise BadInput(f"--until cannot go on. There is {problem}")
-        before, after = (_seconds(x, seconds_here) for x in stages)
+        before, after = (_seconds(x, lambda point: seconds_here(point, device)) for x in stages)
         left = clock((after - before) / ranks)
         say(f"There is as yet {problem}. Trying to mend that takes {left}.")
     return structs.replace(_with(growth, orders + rescues), blind_since=blind_since)
@@ -113,11 +116,11 @@ def _plan(result: ModelResult, targets: dict[str, float], where: str) -> Plan:
     return joined(list(plans.values()))
 
 
-def _forecast(plans: list[Plan], deciding: float, ranks: int) -> str:
+def _forecast(plans: list[Plan], deciding: float, ranks: int, device: str) -> str:
     """All ranks wait for the seconds of `deciding` after each round."""
-    seconds = sum(map(seconds_left, plans)) + max(map(rounds_of, plans)) * deciding * ranks
-    seconds *= ALLOWANCE
-    hours = f"{seconds / 3600:.2g} core-hours"
+    seconds = sum(seconds_left(x, device) for x in plans)
+    seconds = ALLOWANCE * (seconds + max(map(rounds_of, plans)) * deciding * ranks)
+    hours = f"{seconds / 3600:.2g} {worker_of(device)}-hours"
     if seconds > YEAR * ranks:
         raise BadInput(
             f"--until is out of reach: it would take about {hours}, which is over a year on "

@@ -15,18 +15,22 @@ from gmm_mpi.study.expansion import CRITICAL
 TIMED_SITES, TIMED_SECONDS = 2**15, 0.005
 
 
-def seconds_left(plan: Plan) -> float:
+def seconds_left(plan: Plan, device: str) -> float:
     total = 0.0
     for x in plan.growing:
         steps = (x.wanted - x.had) * x.steps
         if not x.point.model.is_random:  # a realization's steps include its thermalisation
             steps += sum(chain.thermalization for chain in x.like.source)
-        total += steps * seconds_here(x.point)
+        total += steps * seconds_here(x.point, device)
     return total
 
 
-def seconds_here(point: Point) -> float:
-    """For a step."""
+def seconds_here(point: Point, device: str) -> float:
+    """For a step. A GPU's is an estimate, since it depends on the chain's company."""
+    if device != "cpu":
+        from gmm_mpi.gpu import estimates
+
+        return estimates.seconds_per_step(point)
     timed = _small(point) if point.v != CRITICAL else replace(_small(point), v=1.0)
     return seconds_per_step(point, 1) * _slowness(timed)
 

@@ -8,7 +8,8 @@ from mpi4py import MPI
 
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
-from gmm_mpi.sampling.chain import Chain, compile_kernels
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.sampling.compiling import compile_kernels
 from tests.chain.cases import (
     BOUNDARIES,
     CLUSTER,

@@ -8,6 +8,7 @@ import pytest
 from gmm_mpi.cpu import engine
 from gmm_mpi.cpu.block import Block
 from gmm_mpi.cpu.split.halo import SELF
+from gmm_mpi.engine.base import Stint
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain
 from tests.chain.cases import CLUSTER, EVERY_UPDATE, HEATBATH, mazes, spec, varied
@@ -81,7 +82,7 @@ def test_sites_past_two_to_the_32(monkeypatch):
     last.machine.halo.peer[:] = SELF
     last.machine = last.machine._replace(join=last.machine.join._replace(hops=0))
     last.write(block.box, phi, z)
-    last.sample(1, range(0), False)
+    last.sample(Stint(1))
     machine = last.machine
 
     far, near = (

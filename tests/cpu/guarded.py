@@ -14,7 +14,8 @@ from mpi4py import MPI
 from gmm_mpi.cpu.kernels.bits import MARGIN
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
-from gmm_mpi.sampling.chain import Chain, compile_kernels
+from gmm_mpi.sampling.chain import Chain
+from gmm_mpi.sampling.compiling import compile_kernels
 from tests.chain.cases import CLUSTER, POTENTIALS, RANDOM_H, mixtures, spec, varied
 
 world, PAGE = MPI.COMM_WORLD, mmap.PAGESIZE

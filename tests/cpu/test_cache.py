@@ -53,7 +53,7 @@ def test_only_one_rank_touches_the_cache(mpirun):
     script = """if True:
         from mpi4py import MPI
         from gmm_mpi import Study
-        from gmm_mpi.sampling.chain import compile_kernels
+        from gmm_mpi.sampling.compiling import compile_kernels
         from gmm_mpi.engine import cache
         if MPI.COMM_WORLD.rank:
             cache._folder = None

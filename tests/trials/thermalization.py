@@ -9,8 +9,10 @@ from gmm_mpi.sampling.thermalization import Thermalizer
 def thermalized(spec, batch=10**9):
     """The chain at the end of its thermalisation, and the verdict."""
     chain, thermalizer = Chain(spec), Thermalizer(spec.point)
-    while not (verdict := thermalizer.advance(chain, batch)):
-        pass
+    verdict = None
+    while not verdict:
+        stint = thermalizer.stint(chain, batch)
+        verdict = thermalizer.judge(stint, chain.take(stint))
     chain.advance(verdict.steps - chain.step)
     return chain, verdict
 

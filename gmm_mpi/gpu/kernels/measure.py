@@ -1,0 +1,191 @@
+"""Sums over the lattice: each patch makes its own, and they are added in a fixed order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmm_mpi.engine.fields import component_of
+from gmm_mpi.engine.memory import Pointer, load, shifted
+from gmm_mpi.engine.probes import action_terms, linear_terms, twist_terms
+from gmm_mpi.engine.sums import (
+    MODES,
+    ROW,
+    Z_FLIPS,
+    add_mode,
+    add_sums,
+    finish_sums,
+    hashed,
+    pair_at,
+    start_sums,
+)
+from gmm_mpi.engine.wells import components
+from gmm_mpi.gpu.kernels.grid import (
+    PAIRS,
+    Grid,
+    Quad,
+    both_beside,
+    is_second,
+    own_patch,
+    quad_at,
+    sum_neighbours,
+)
+from gmm_mpi.gpu.kernels.machine import UNMEASURED, Machine, fields_of
+from gmm_mpi.gpu.kernels.threads import Whole, atomic_add, divide, local
+from gmm_mpi.measurements import FIRST_WALL, TWIST
+from gmm_mpi.rules.jit import inline
+from gmm_mpi.rules.lanes import arange, convert, splat, total, where
+from gmm_mpi.rules.vector import Lanes
+
+FAN = 64  # sums that one thread adds
+_ROOM = ROW + FIRST_WALL
+
+
+class Asked(NamedTuple):
+    """A patch's row has the standard columns, and then any extra sums that come before walls."""
+
+    columns: int
+    width: int
+    weighs: bool
+    has_action: bool
+    has_linear: bool
+    twist_axis: int  # or −1
+
+
+class Waves(NamedTuple):
+    """The lowest mode of each axis: at each site, and on the last axis amid each pair."""
+
+    cos: Pointer  # [axis, `length`]
+    sin: Pointer
+    length: Whole
+    half_cos: float  # of the phase from a pair's middle to its second site
+    half_sin: float
+    grains: float
+
+
+class Sheet(NamedTuple):
+    """Rows of sums: [chain, row of the record, component, part, column]."""
+
+    values: Pointer
+    rows: Whole  # 0 if it serves all rows in turn
+    parts: Whole
+    width: Whole
+
+
+@inline
+def row_in(sheet: Sheet, n: int, chain: int, row: int, a: int, part: int) -> Pointer:
+    measurement = chain * sheet.rows + row if sheet.rows else chain
+    return shifted(sheet.values, ((measurement * n + a) * sheet.parts + part) * sheet.width)
+
+
+@inline
+def _in_double(quad: Quad, values: Lanes) -> Lanes:
+    return convert(where(quad.inside, values, 0), np.float64)
+
+
+@inline
+def _last_mode(waves: Waves, at: int, both: Lanes, excess: Lanes) -> complex:
+    """From the pairs' sums, and their second sites' excess over their first."""
+    cos, sin = load(waves.cos, at), load(waves.sin, at)
+    even, odd = both * waves.half_cos, excess * waves.half_sin
+    return complex(total(even * cos - odd * sin), total(even * sin + odd * cos))
+
+
+@inline
+def _add_extras(m: Machine, asked: Asked, chain: int, a: int, quad: Quad, row: Pointer) -> None:
+    grid, span, (field, couplings) = m.grid, m.grid.span, fields_of(m, chain)
+    field, couplings = component_of(field, couplings, span, a)
+    if asked.has_action:
+        near = sum_neighbours(grid, quad, shifted(field.phi, span), 0)
+        terms = action_terms(couplings, m.wells, field, grid.dim, span, quad.at, near)
+        row[0] += total(_in_double(quad, terms))
+    if asked.has_linear:
+        for site in (quad.at, span + quad.at):
+            h_phi, h_z = linear_terms(couplings, field, site)
+            row[1] += total(_in_double(quad, h_phi))
+            row[2] += total(_in_double(quad, h_z))
+    if asked.twist_axis >= 0 and a == 0:
+        xs = both_beside(grid, quad, shifted(field.phi, span), 0, asked.twist_axis)
+        ys = both_beside(grid, quad, shifted(field.phi, 3 * span), 0, asked.twist_axis)
+        x, y = load(field.phi, quad.at), load(field.phi, 2 * span + quad.at)
+        along, around = twist_terms(x, y, xs, ys)
+        row[TWIST] += total(_in_double(quad, along))
+        row[TWIST + 1] += total(_in_double(quad, around))
+
+
+def measure(
+    thread: int, m: Machine, asked: Asked, waves: Waves, weight: Pointer, a: int, sheet: Sheet
+) -> None:
+    """One component of a patch."""
+    grid, wells, span, last = m.grid, m.wells, m.grid.span, m.grid.dim - 1
+    chain, rows, column = own_patch(grid, thread)
+    if m.clock.row[chain] == UNMEASURED:
+        return
+    field, couplings = fields_of(m, chain)
+    field, couplings = component_of(field, couplings, span, a)
+    row, running = local(_ROOM, np.float64), start_sums(splat(0, field.phi))
+    for place in range(asked.width):
+        row[place] = 0
+    phi_both = phi_excess = z_both = z_excess = splat(0, row)
+    for number in rows:
+        quad = quad_at(grid, number, column)
+        near_phi = sum_neighbours(grid, quad, shifted(field.phi, span), 0)
+        near = near_phi, sum_neighbours(grid, quad, shifted(field.z, span), 0)
+        p = pair_at(couplings, wells, field, grid.dim, span, quad.at, near, waves.grains)
+        running = add_sums(wells, running, p, quad.inside)
+
+        phi, z = _in_double(quad, p.phi0 + p.phi1), _in_double(quad, p.z0 + p.z1)
+        sign = 1 - 2 * is_second(quad, 0)
+        phi_both, phi_excess = (
+            phi_both + phi,
+            phi_excess + _in_double(quad, (p.phi1 - p.phi0) * sign),
+        )
+        z_both, z_excess = z_both + z, z_excess + _in_double(quad, (p.z1 - p.z0) * sign)
+        for axis in range(last):
+            at = axis * waves.length + quad.x[axis]
+            wave = complex(waves.cos[at], waves.sin[at])
+            add_mode(row, axis, total(phi) * wave, total(z) * wave)
+
+        pair = chain * span + quad.at
+        row[Z_FLIPS] += m.changes[pair // PAIRS]
+        m.changes[pair // PAIRS] = 0  # also for the other components
+        if asked.weighs:
+            for at in (2 * pair, 2 * pair + PAIRS):
+                w = convert(load(weight, at), row)
+                row[MODES + 4 * grid.dim] += total(w * w)
+                row[MODES + 4 * grid.dim + 1] += total(w * w * (w * w))
+        _add_extras(m, asked, chain, a, quad, shifted(row, asked.columns))
+
+    at, patch = last * waves.length + PAIRS * column, thread - chain * grid.patches
+    phi_mode = _last_mode(waves, at, phi_both, phi_excess)
+    add_mode(row, last, phi_mode, _last_mode(waves, at, z_both, z_excess))
+    finish_sums(wells, running, grid.dim, 0.0 if patch else m.numbers.trace[chain], row)
+    result = row_in(sheet, components(wells), chain, 0, a, patch)
+    for place in range(asked.width):
+        result[place] = row[place]
+
+
+def fold(thread: int, rows: Pointer, n: int, source: Sheet, target: Sheet) -> None:
+    """One column of FAN parts."""
+    rest, column = divide(thread, source.width)
+    rest, part = divide(rest, target.parts)
+    chain, a = divide(rest, n)
+    if rows[chain] == UNMEASURED:
+        return
+    result = 0.0
+    for own in range(FAN * part, min(FAN * part + FAN, source.parts)):
+        result += row_in(source, n, chain, 0, a, own)[column]
+    row_in(target, n, chain, rows[chain], a, part)[column] = result
+
+
+def fingerprint(
+    thread: int, grid: Grid, values: Pointer, signs: Pointer, key: int, result: Pointer
+) -> None:
+    _, rows, column = own_patch(grid, thread)
+    hashes = splat(0, result)
+    for row in rows:
+        quad = quad_at(grid, row, column)
+        for colour in range(2):
+            at, pairs = colour * grid.span + quad.at, arange(PAIRS, np.uint64) + quad.first
+            own = hashed(load(values, at), load(signs, at), pairs, colour, key)
+            hashes += where(quad.inside, own, 0)
+    atomic_add(result, 0, total(hashes))

@@ -1,0 +1,80 @@
+"""The few instructions that a thread needs beyond lanes and memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from gmm_mpi.engine.memory import Narrow
+from gmm_mpi.rules.lanes import operation
+from gmm_mpi.rules.vector import shuffle
+
+# In annotations: NumPy's scalars, which are parameters where Python's would be compiled in.
+Whole = Any
+Real = Any
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+@operation
+def divide(number: Any, divisor: Any) -> Any:
+    """Quotient and remainder of numbers below 2³². In 64 bits a GPU takes many times as long."""
+    kind = types.UniTuple(types.int64, 2)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        a, b = (builder.trunc(value, _I32) for value in values)
+        parts = builder.udiv(a, b), builder.urem(a, b)
+        return context.make_tuple(builder, kind, [builder.zext(part, _I64) for part in parts])
+
+    return kind, emit
+
+
+@operation
+def highest_bit(word: Any) -> Any:
+    """The place of the highest set bit among the low 32."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        zeros = builder.ctlz(builder.trunc(value, _I32), cgutils.true_bit)
+        return builder.zext(builder.sub(_I32(31), zeros), _I64)
+
+    return types.int64, emit
+
+
+@operation
+def slid(first: Any, second: Any, count: Any) -> Any:
+    """Of two vectors laid end to end, one that begins `count` lanes in."""
+    order = range(count.literal_value, count.literal_value + first.count)
+    return first, lambda _, builder, a, b, __: shuffle(builder, a, b, order)
+
+
+@operation
+def local(count: Any, like: Any) -> Any:
+    """Room of the thread's own, not cleared. It ends with the function that asks for it."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(context.get_value_type(like.dtype), count.literal_value)
+        room.align = 16
+        return room
+
+    return Narrow(like.dtype), emit
+
+
+def _atomic(whole: str, real: str) -> Any:
+    @operation
+    def atomic(pointer: Any, index: Any, x: Any) -> Any:
+        def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> Any:
+            name = real if isinstance(pointer.dtype, types.Float) else whole
+            value = context.cast(builder, value, x, pointer.dtype)
+            return builder.atomic_rmw(name, builder.gep(base, [at]), value, "monotonic")
+
+        return pointer.dtype, emit
+
+    return atomic
+
+
+# Each returns what was there.
+atomic_add, atomic_min = _atomic("add", "fadd"), _atomic("umin", "fmin")
