@@ -8,19 +8,21 @@ from llvmlite.binding import get_host_cpu_name
 
 from gmm_mpi import __version__
 from gmm_mpi.bench.scaling import Row, draw_scaling, scaling_rows, strong_lattices, weak_lattices
-from gmm_mpi.bench.timing import SHAPES, build_baseline, speed_rows, study_keys
+from gmm_mpi.bench.timing import CORE_EXTENT, SHAPES, build_baseline, speed_rows, study_keys
+from gmm_mpi.boxes import shape_text
 from gmm_mpi.collective import Comm, on_root, rest_until_all_arrive
 from gmm_mpi.sampling.compiling import compile_kernels
 from gmm_mpi.study import Study
 
-SCALING_EXTENT = {2: 1024, 3: 128, 4: 32}
+DEVICE_TITLE = """Near v_c on {}, and the cores ({}) that would do as much.
+The default step is measured every step. Many chains are a whole run, with block sums."""
 SPLIT_TITLE = """
 One lattice, split. The speed-up is over the one core above. The efficiency is the speed over that
 of the same ranks, each running an unsplit lattice of one share's size."""
 
 
 def _line(row: Row) -> str:
-    line = f"{'x'.join(map(str, row['shape'])):>14} {row['update']:>9} {row['ns']:9.3f}"
+    line = f"{shape_text(row['shape']):>14} {row['update']:>9} {row['ns']:9.3f}"
     if "scaling" in row:
         line += f" {row['scaling']:>10} {row['ranks']:9}"
         return f"{line} {row['speedup']:8.2f}x {row['efficiency']:10.2f}"
@@ -34,9 +36,9 @@ def run_bench(
     comm: Comm, output: Path, dim: int, extent: int | None, seconds: float, baseline: Path | None
 ) -> None:
     """Collective. Ranks that are not being timed sleep."""
-    split = (SCALING_EXTENT[dim] if extent is None else extent,) * dim
+    split = (CORE_EXTENT[dim] if extent is None else extent,) * dim
     # While others wait, no rank steps through more than this.
-    small = (min(split[0], SCALING_EXTENT[dim]),) * dim
+    small = (min(split[0], CORE_EXTENT[dim]),) * dim
     shapes = (small,) if comm.size > 1 else SHAPES if extent is None else (split,)
     compile_kernels([Study(**study_keys(shape)).chain().point for shape in (*shapes, split)], comm)
     on_root(comm, lambda: output.mkdir(parents=True, exist_ok=True))
@@ -64,8 +66,27 @@ def run_bench(
             for row in scaling_rows(comm, kind, lattices, one_core_ns, seconds):
                 keep(row)
     if comm.rank == 0:
-        record = {"version": __version__, "cpu": get_host_cpu_name(), "rows": rows}
-        (output / "bench.json").write_text(json.dumps(record, indent=1))
         if comm.size > 1:
             draw_scaling([row for row in rows if "scaling" in row], output / "scaling")
-        print(f"\nSaved in {output}")
+        _save(output, rows=rows)
+
+
+def _save(output: Path, **found: object) -> None:
+    record = {"version": __version__, "cpu": get_host_cpu_name(), **found}
+    (output / "bench.json").write_text(json.dumps(record, indent=1))
+    print(f"\nSaved in {output}")
+
+
+def bench_device(output: Path, device: str, dim: int, extent: int | None, seconds: float) -> None:
+    from gmm_mpi.bench.gpu import device_rows
+    from gmm_mpi.gpu.device import open_device
+
+    name, rows = open_device(device).name, []
+    output.mkdir(parents=True, exist_ok=True)
+    print(DEVICE_TITLE.format(name, get_host_cpu_name()))
+    print(f"{'shape':>14} {'chains':>7} {'step':>9} {'sites/ns':>9} {'cores':>9}")
+    for row in device_rows(device, dim, extent, seconds):
+        rows.append(row)
+        case = f"{shape_text(row['shape']):>14} {row['chains']:7} {row['update']:>9}"
+        print(f"{case} {row['sites_per_ns']:9.3g} {row['cores']:9.3g}", flush=True)
+    _save(output, device=name, rows=rows)

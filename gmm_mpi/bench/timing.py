@@ -19,6 +19,7 @@ SIGMA2 = 0.2
 NEAR_CRITICAL = {2: 0.8411, 3: 0.6607, 4: 0.594}
 STEPS = {"heatbath": ["heatbath"], "default": ["heatbath", "cluster"]}
 SHAPES = ((64, 64), (512, 512), (1024, 1024), (4096, 4096), (64, 64, 64), (16, 16, 16, 16))
+CORE_EXTENT = {2: 1024, 3: 128, 4: 32}  # the most for a core that others are compared with
 REPEATS = 5
 WARM_UP_SITES = 2**24  # updated on each rank, in 4 to 100 steps
 # Takes a number of steps, and returns the seconds that they took.

@@ -46,7 +46,7 @@ def _steps_for(running: RunningChain, most: int, crew_row_bytes: int) -> int:
     if not running.is_measuring:
         return most
     rows = (RECORD_BYTES if block else BUFFER_BYTES // 2) // crew_row_bytes
-    most = min(most, max(rows, 1) * point.measure_every)
+    most = running.stint(min(most, max(rows, 1) * point.measure_every)).steps
     end = block and (-running.steps % block or max(most // block, 1) * block)
     return end if 0 < end <= STRETCH * most else most
 

@@ -115,14 +115,19 @@ def check(directory: str, device: str) -> None:
     default=lambda: BASELINE if BASELINE.exists() and shutil.which("cc") else None,
     help="benchmarks/baseline.c, to time beside. A checkout with a C compiler uses its own.",
 )
-def bench(output: str, **options: Any) -> None:
-    """Measure speed on one core and, under mpirun, strong and weak scaling.
+@serial.device
+def bench(output: str, device: str, baseline: Path | None, **options: Any) -> None:
+    """Measure speed on one core and, under mpirun, strong and weak scaling. Or on one GPU.
 
     Under mpirun there are at most 30 timings in a row, on any number of ranks.
     """
-    from gmm_mpi.bench.report import run_bench
+    from gmm_mpi.bench.report import bench_device, run_bench
 
-    run_bench(checked_world(), Path(output), **options)
+    if device == "cpu":
+        return run_bench(checked_world(), Path(output), baseline=baseline, **options)
+    if checked_world().size > 1:
+        raise BadInput(f"bench --device {device} times one GPU: start one rank")
+    return bench_device(Path(output), device, **options)
 
 
 COMMANDS = (run, check, bench)

@@ -1,6 +1,5 @@
 """The terms of the measurements that are taken only on request, and where they are summed."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from gmm_mpi.engine.packing import Packing, strides
 from gmm_mpi.engine.wells import Wells, sharpness
 from gmm_mpi.measurements import regions, twist_axis, wall_sums
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import convert
+from gmm_mpi.rules.lanes import arange, convert, first_lane, sqrt
 from gmm_mpi.rules.vector import Lanes
 from gmm_mpi.spec import Point
 
@@ -65,7 +64,7 @@ def distance(x: int, centre: int, period: int) -> int:
 
 @inline
 def shell(squared: int) -> int:
-    return int(math.sqrt(squared) + 0.5)
+    return int(first_lane(sqrt(arange(1, np.float64) + squared)) + 0.5)  # a GPU has no C library
 
 
 @inline

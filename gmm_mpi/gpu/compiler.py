@@ -17,7 +17,7 @@ from gmm_mpi.engine.cache import kept
 from gmm_mpi.engine.memory import Narrow
 from gmm_mpi.rules.jit import OPTIONS, Function
 
-THREADS = 256  # in a block
+THREADS = 128  # in a block
 # An entry point calls `body` for its threads.
 _BODY = """
 define internal void @body(i64 %thread, {parameters}) alwaysinline {{

@@ -48,23 +48,23 @@ class Chain:
         point, ranks = spec.point, comm.size if comm else 1
         self.spec, self.grid = spec, tuple(grid) if grid else choose_grid(point.shape, ranks)
         self._comm, self._observables = comm if ranks > 1 else None, dict(observables or {})
-        check_grid(point.shape, self.grid, ranks)
         check_observables(point, self._observables)
         self._require_unchanged_files()
-        self._engine = self._new_engine(device)
+        self._engine = self._new_engine(device, ranks)
         self._require_unchanged_files()  # also while the ranks were reading
         self.box = self._engine.box  # this rank's part of the lattice, as slices of the whole
         for name in self._observables if self._comm else ():
             self._require_additive(name)
 
-    def _new_engine(self, device: "str | Fleet") -> Engine:
+    def _new_engine(self, device: "str | Fleet", ranks: int) -> Engine:
         if device == "cpu":
+            check_grid(self.spec.point.shape, self.grid, ranks)
             return CpuEngine(self.spec, self._comm, self.grid, *terms_of(self.spec))
         from gmm_mpi.gpu.engine import GpuEngine  # most runs never load it
         from gmm_mpi.sampling.trial import trusted_fleet
 
-        if self._comm is not None:
-            raise BadInput("a GPU holds whole chains: give the chain no communicator")
+        if ranks > 1 or max(self.grid) > 1:
+            raise BadInput("a GPU holds whole chains: give the chain one rank, and no grid")
         fleet = trusted_fleet(device, self.spec.point, 1) if isinstance(device, str) else device
         return GpuEngine(self.spec, fleet, *terms_of(self.spec))
 

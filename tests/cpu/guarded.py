@@ -4,8 +4,6 @@ Kernels check no bounds, so a read or write beyond a buffer ends this with a seg
 With an argument, the buffer of that name is made too short.
 """
 
-import ctypes
-import mmap
 import sys
 
 import numpy as np
@@ -17,22 +15,10 @@ from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain
 from gmm_mpi.sampling.compiling import compile_kernels
 from tests.chain.cases import CLUSTER, POTENTIALS, RANDOM_H, mixtures, spec, varied
+from tests.fences import fenced
 
-world, PAGE = MPI.COMM_WORLD, mmap.PAGESIZE
-protect = ctypes.CDLL(None).mprotect
+world = MPI.COMM_WORLD
 SHAPES = [(2050,), (6, 6), (14, 22), (12, 2110), (66, 64), (6, 10, 14), (6, 36, 62), (6, 2, 6, 6)]
-
-
-def fenced(array, at_end):
-    """A copy that ends at a forbidden page, or else begins at one."""
-    room = -(-array.nbytes // PAGE) * PAGE
-    pages = np.frombuffer(mmap.mmap(-1, room + 2 * PAGE), np.uint8)
-    for fence in (0, PAGE + room):
-        assert protect(ctypes.c_void_p(pages.ctypes.data + fence), PAGE, 0) == 0
-    start = PAGE + (room - array.nbytes) * at_end
-    copy = pages[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def guarded(value, at_end, name=""):

@@ -60,6 +60,9 @@ def commands(folder, script, *arguments, options=(), status=0, **variables):
         ("array.slurm", 75, "scontrol requeue 7_3"),
         ("large.slurm", 75, "scontrol requeue 7"),
         ("large.slurm", 2, "mpirun"),
+        ("gpu.slurm", 0, "python -m gmm_mpi status out"),
+        ("gpu.slurm", 75, "scontrol requeue 7"),
+        ("gpu.slurm", 2, "mpirun python -m gmm_mpi run s.toml -o out --device gpu"),
         ("chain.slurm --submitted", 0, "scancel --state=PENDING --name=name"),
         ("chain.slurm --submitted", 75, "mpirun"),
         ("resubmit.pbs", 0, ANALYZE),
@@ -99,7 +102,14 @@ def test_each_job_of_a_chain_waits_for_the_one_before(tmp_path):
 
 @pytest.mark.parametrize(
     "script",
-    ["requeue.slurm", "array.slurm", "large.slurm", "chain.slurm --submitted", "resubmit.pbs"],
+    [
+        "requeue.slurm",
+        "array.slurm",
+        "large.slurm",
+        "gpu.slurm",
+        "chain.slurm --submitted",
+        "resubmit.pbs",
+    ],
 )
 def test_term_to_the_shell_alone_lets_the_ranks_commit_and_ends_the_job(tmp_path, script):
     (tmp_path / "cancelled").write_text(CANCELLED)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.engine.memory import Narrow, Pointer, load
-from gmm_mpi.gpu.kernels.threads import Real, Whole, divide, slid
+from gmm_mpi.gpu.kernels.threads import Real, Whole, divide, slid, wide
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import arange, convert, halves, splat, where
 from gmm_mpi.rules.random import Stream, block_of, counter_of
@@ -18,6 +18,7 @@ from gmm_mpi.rules.vector import Lanes, Mask
 
 PAIRS = Narrow.count
 SITES = 2 * PAIRS
+_ONE = np.float32(1)
 
 
 class Grid(NamedTuple):
@@ -84,10 +85,9 @@ def is_second(quad: Quad, colour: int) -> int:
 @inline
 def next_row(grid: Grid, quad: Quad, axis: int, sign: int) -> tuple[int, Real]:
     """The place of the quad one step backward or forward, and the factor on the links to it."""
-    extent, step = grid.extent[axis], sign * grid.stride[axis]
-    if quad.x[axis] == (extent - 1 if sign > 0 else 0):
-        return quad.at - step * (extent - 1), grid.seam[axis]
-    return quad.at + step, np.float32(1)
+    extent, step, seam = grid.extent[axis], sign * grid.stride[axis], grid.seam[axis]
+    wraps = quad.x[axis] == (extent - 1) * (sign > 0)
+    return quad.at + step - (step * extent & -wide(wraps)), seam if wraps else _ONE
 
 
 @inline
@@ -96,18 +96,18 @@ def beside(grid: Grid, quad: Quad, other: Pointer, colour: int, axis: int, sign:
     if axis < grid.dim - 1:
         at, seam = next_row(grid, quad, axis, sign)
         return convert(load(other, at), np.float32) * seam
-    same = convert(load(other, quad.at), np.float32)
-    if is_second(quad, colour) != (sign > 0):
-        return same
-    before = PAIRS * quad.column
+    # No branches, so that all of a thread's loads are under way at once.
+    same, before = convert(load(other, quad.at), np.float32), PAIRS * quad.column
     if sign < 0:
-        edge = splat(other[quad.at - 1 + (0 if before else grid.pairs)], same)
-        return slid(edge if before else edge * grid.last_seam, same, 3)
-    left = grid.pairs - before
-    if left > PAIRS:
-        return slid(same, splat(other[quad.at + PAIRS], same), 1)
-    edge = splat(other[quad.at - before], same) * grid.last_seam
-    return where(arange(PAIRS, np.int32) < left - 1, slid(same, edge, 1), edge)
+        wraps = before == 0
+        edge = splat(other[quad.at - 1 + (grid.pairs & -wide(wraps))], same)
+        moved = slid(edge * (grid.last_seam if wraps else _ONE), same, 3)
+    else:
+        wraps = before + PAIRS >= grid.pairs
+        edge = splat(other[quad.at + PAIRS - (before + PAIRS & -wide(wraps))], same)
+        edge *= grid.last_seam if wraps else _ONE
+        moved = where(arange(PAIRS, np.int32) < grid.pairs - before - 1, slid(same, edge, 1), edge)
+    return moved if is_second(quad, colour) == (sign > 0) else same
 
 
 @inline
