@@ -19,7 +19,7 @@ def seconds_per_step(point: Point) -> float:
 
 def require_room(point: Point, free_bytes: float) -> None:
     if point.precision != "float32":
-        raise BadInput(f'a GPU runs float32 alone: use --device cpu for "{point.precision}"')
+        raise BadInput("a GPU runs float32 alone, and a point is in float64: use --device cpu")
     layout = Layout(point)
     needed, usable = layout.nbytes(), USABLE * free_bytes
     if 2 * layout.span > MOST_SITES or needed > usable:

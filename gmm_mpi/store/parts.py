@@ -79,6 +79,9 @@ def joined(form: RowFormat, parts: list[Part]) -> list[Part]:
     def follows(last: Part, part: Part) -> bool:
         return (part.chain, part.first) == (last.chain, last.first + last.rows)
 
+    # A GPU's chains take turns, batch by batch.
+    order = {chain: at for at, chain in enumerate(dict.fromkeys(part.chain for part in parts))}
+    parts = sorted(parts, key=lambda part: order[part.chain])
     return [
         run[0]._replace(rows=sum(part.rows for part in run), load=partial(_load_all, run))
         for run in _runs(parts, form.row_bytes, follows)
