@@ -26,6 +26,11 @@ define internal void @body(i64 %thread, {parameters}) alwaysinline {{
   call i32 @"{name}"(ptr %result, ptr %error, i64 %thread, {arguments}) alwaysinline
   ret void
 }}"""
+_ATOMIC = r"""
+define \1 @atomic.\2.\1(ptr %place, \1 %x) alwaysinline {
+  %old = atomicrmw \2 ptr %place, \1 %x monotonic
+  ret \1 %old
+}"""
 _PTX_ENTRY = f"""
 define ptx_kernel void @entry(i64 %count, PARAMETERS) {{
   %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
@@ -112,6 +117,7 @@ def _portable(kernel: Function, form: tuple) -> tuple[str, str]:
         return f"{result.fndesc.mangled_name}\n{result.library.get_llvm_str()}".encode()
 
     name, text = kept(kernel.__name__, signature, make).decode().split("\n", 1)
+    text = re.sub(r"^declare (\w+) @atomic\.(\w+)\..*$", _ATOMIC, text, flags=re.M)
     # The loops' notes tell of the processor's unrolling, and would prevent any other.
     return name, re.sub(r"^target .*$|, !llvm\.loop !\d+", "", text, flags=re.M)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
@@ -64,12 +64,20 @@ def local(count: Any, like: Any) -> Any:
 
 
 def _atomic(whole: str, real: str) -> Any:
+    """Numba would turn the instruction into the processor's loop of compare-and-swap. So this
+    only calls a function, which `compiler.py` defines."""
+
     @operation
     def atomic(pointer: Any, index: Any, x: Any) -> Any:
         def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> Any:
-            name = real if isinstance(pointer.dtype, types.Float) else whole
             value = context.cast(builder, value, x, pointer.dtype)
-            return builder.atomic_rmw(name, builder.gep(base, [at]), value, "monotonic")
+            name = (
+                f"atomic.{real if isinstance(pointer.dtype, types.Float) else whole}.{value.type}"
+            )
+            binding.add_symbol(name, 1)  # Numba's own code is linked, but never run
+            signature = ir.FunctionType(value.type, [base.type, value.type])
+            function = cgutils.get_or_insert_function(builder.module, signature, name)
+            return builder.call(function, [builder.gep(base, [at]), value])
 
         return pointer.dtype, emit
 
