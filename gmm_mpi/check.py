@@ -115,8 +115,12 @@ def check_crew(comm: Comm, folder: Path, device: str) -> str:
         )
 
     def agrees() -> bool:
-        pairs = zip(load(folder / "moved").chains, load(folder / "still").chains, strict=True)
-        return all(np.array_equal(a.field()[0], b.field()[0]) for a, b in pairs)
+        moved, still = (load(folder / name).chains for name in ("moved", "still"))
+        return all(
+            a.checksum == b.checksum
+            and all(np.allclose(x, b.series([name])[name]) for name, x in a.series().items())
+            for a, b in zip(moved, still, strict=True)
+        )
 
     require(comm, on_root(comm, agrees), "a study begun on the device differs from the CPU's")
     return "chains that were begun there together, and resumed on the CPU, equal the CPU's own"

@@ -1,5 +1,6 @@
 """A rank that drives a GPU: its crew is many chains, and their block sums are made there."""
 
+import time
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import cache
@@ -23,12 +24,12 @@ from gmm_mpi.spec import ChainSpec, Point
 from gmm_mpi.store.blocksums import reduce
 from gmm_mpi.store.parts import Arrays
 
-BATCH_SECONDS = 0.5  # Python's share of a batch grows with the crew
+BATCH_SECONDS = 0.5  # of launches; long, since Python then visits every chain
 STRETCH = 4  # by which a batch may be longer, so as to end with a block
 CREW_SITES, CREW_CHAINS = 2**25, 4096  # more would not fill a GPU better
 RECORD_BYTES = 1 << 30  # of a batch's measurements, on the device
 SLAB_ROWS = 1 << 19
-Owners = list[tuple[RunningChain, Stint]]
+Owner = tuple[int, RunningChain, Stint]  # of a seat
 
 
 @cache
@@ -51,28 +52,35 @@ def _steps_for(running: RunningChain, most: int, crew_row_bytes: int) -> int:
     return end if 0 < end <= STRETCH * most else most
 
 
-def _record_rows(fleet: Fleet, owners: Owners, rows: NDArray) -> None:
-    for (running, stint), own in zip(owners, fleet.device.fetch(rows), strict=True):
-        running.record(stint, named_columns(running.point, *fleet.parted(own, stint.extras)))
+def _columns(fleet: Fleet, point: Point, rows: NDArray, extras: bool = True) -> Arrays:
+    """Of one seat after another."""
+    return named_columns(point, *fleet.parted(rows.reshape(-1, *rows.shape[2:]), extras))
 
 
-def _record_sums(fleet: Fleet, owners: Owners, rows: NDArray) -> None:
+def _block_sums(fleet: Fleet, point: Point, rows: NDArray, block: int) -> Arrays:
     """The processor repeats the first block, as a check."""
-    device, point, block = fleet.device, owners[0][0].point, owners[0][0].entry.block
-
-    def sums_of(rows: NDArray) -> Arrays:
-        columns = named_columns(point, *fleet.parted(rows, extras=True))
-        return reduce(point, columns, block, slab_rows=SLAB_ROWS)
-
-    sums = sums_of(rows.reshape(-1, *rows.shape[2:]))
-    sums, each = {name: device.fetch(x) for name, x in sums.items()}, rows.shape[1] // block
-    for name, first in sums_of(device.fetch(rows[0, :block])).items():
+    device = fleet.device
+    sums = reduce(point, _columns(fleet, point, rows), block, slab_rows=SLAB_ROWS)
+    sums = {name: device.fetch(x) for name, x in sums.items()}
+    repeated = reduce(point, _columns(fleet, point, device.fetch(rows[:1, :block])), block)
+    for name, first in repeated.items():
         scale = np.abs(first).max(initial=1)
         if not np.allclose(sums[name][:1], first, 1e-6, 1e-9 * scale, equal_nan=True):
             raise Untrusted(device, f"the block sum {name}")
-    for at, (running, stint) in enumerate(owners):
-        own = {name: x[at * each : (at + 1) * each] for name, x in sums.items()}
-        running.record(stint, own, are_sums=True)
+    return sums
+
+
+def _hand_out(fleet: Fleet, record: NDArray, owners: list[Owner], are_blocks: bool) -> None:
+    (_, first, stint), seats = owners[0], np.array([seat for seat, _, _ in owners])
+    rows = record[fleet.device.put(seats), : len(stint.moments)]
+    if are_blocks:
+        columns = _block_sums(fleet, first.point, rows, first.entry.block)
+    else:
+        columns = _columns(fleet, first.point, fleet.device.fetch(rows), stint.extras)
+    each = len(next(iter(columns.values()))) // len(owners)
+    for at, (_, running, stint) in enumerate(owners):
+        own = {name: x[at * each : (at + 1) * each] for name, x in columns.items()}
+        running.record(stint, own, are_blocks)
 
 
 class GpuWorker(Worker):
@@ -106,24 +114,27 @@ class GpuWorker(Worker):
         super()._dismiss()
         self.fleet = None
 
-    def _advance(self, most: int) -> None:
+    def _advance(self, most: int) -> float:
         crew, row_bytes = self.crew, len(self.crew) * _row_bytes(self.crew[0].point)
         if len(crew) == 1 or not self.fleet:
-            return crew[0].advance(_steps_for(crew[0], most, row_bytes))
+            return super()._advance(_steps_for(crew[0], most, row_bytes))
         stints = [
             Stint(0) if running.is_done else running.stint(_steps_for(running, most, row_bytes))
             for running in crew
         ]
-        # Seats whose rows are treated alike: those of one point, if they are whole blocks.
+        # Seats whose rows are treated at once. Whole blocks are summed, which depends on the point.
         alike = defaultdict(list)
         for seat, (running, stint) in enumerate(zip(crew, stints, strict=True)):
             block = running.block_steps
-            is_whole = block and running.steps % block == stint.steps % block == 0
+            summed = (
+                running.point
+                if block and running.steps % block == stint.steps % block == 0
+                else None
+            )
             if stint.steps:
-                alike[len(stint.moments), running.point if is_whole else None].append(seat)
-        record = self.fleet.run(stints)
-        for (count, point), seats in alike.items():
-            rows = record[self.fleet.device.put(np.array(seats)), :count]
-            owners = [(crew[seat], stints[seat]) for seat in seats]
-            (_record_sums if point else _record_rows)(self.fleet, owners, rows)
-        return None
+                alike[len(stint.moments), stint.extras, summed].append((seat, running, stint))
+        began, record = time.perf_counter(), self.fleet.run(stints)
+        seconds = time.perf_counter() - began
+        for (_, _, summed), owners in alike.items():
+            _hand_out(self.fleet, record, owners, are_blocks=summed is not None)
+        return seconds

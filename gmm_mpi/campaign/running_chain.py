@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gmm_mpi.campaign.capacity import field_bytes
+from gmm_mpi.campaign.capacity import field_bytes, row_bytes
 from gmm_mpi.collective import Comm
 from gmm_mpi.engine.base import Stint
 from gmm_mpi.sampling.chain import Chain
@@ -79,6 +79,12 @@ class RunningChain:
         return self.entry.rows(self.steps // self.point.measure_every)
 
     @property
+    def unwritten(self) -> int:
+        """The bytes that `save` would add."""
+        carried = self.leads * self.entry.carried(self.steps // self.point.measure_every)
+        return self.field_bytes + carried * row_bytes(self.point)
+
+    @property
     def block_steps(self) -> int:
         """Of a block, if the next measurements go into one, and else 0."""
         sums = self.is_measuring and self._raw_steps(self.steps) <= 0
@@ -104,7 +110,7 @@ class RunningChain:
             steps = min(steps, raw_steps)
         return self.chain.stint(steps, self.thermalization)
 
-    def record(self, stint: Stint, columns: Arrays, are_sums: bool = False) -> None:
+    def record(self, stint: Stint, columns: Arrays, are_blocks: bool = False) -> None:
         """Once it has been taken. If it is whole blocks, the columns may be their sums."""
         if self.thermalization is None:
             if verdict := self.thermalizer.judge(stint, columns):
@@ -112,7 +118,7 @@ class RunningChain:
         elif stint.extras:
             before = self.steps - stint.steps
             first = self.entry.rows(before // self.point.measure_every)
-            if self.leads and self.entry.block and self._raw_steps(before) <= 0 and not are_sums:
+            if self.leads and self.entry.block and self._raw_steps(before) <= 0 and not are_blocks:
                 self._add_blocks(first, columns)
             elif self.leads:
                 self.buffer.add(SERIES, self.entry.id, first, columns)

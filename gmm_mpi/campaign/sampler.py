@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gmm_mpi.campaign.costs import Costs
+from gmm_mpi.campaign.costs import SETUP_SECONDS, Costs
 from gmm_mpi.campaign.progress import Progress
 from gmm_mpi.campaign.schedule import Group, checkpoint_interval, make_schedule, tolerated_idleness
 from gmm_mpi.campaign.stop_vote import PendingVote, Vote
@@ -52,7 +52,7 @@ class Sampler:
         self.sampling_seconds = 0.0  # summed over the ranks
         self._commit_seconds = 0.0  # of the last checkpoint, with its compaction and scheduling
         self._largest_commit = ASSUMED_COMMIT
-        self._vote_seconds = 0.0
+        self._vote_seconds = self._batch_seconds = 0.0  # the longest of each
 
     def _new_worker(self, ranks: range) -> Worker:
         if self.device == "cpu":
@@ -118,8 +118,10 @@ class Sampler:
         pending, held, result = None, False, Vote()
         while True:
             if worker.queue and not held:
+                before = time.monotonic()
                 worker.run_batch()
                 worked = time.monotonic()
+                self._batch_seconds = max(self._batch_seconds, worked - before)
             else:
                 time.sleep(NAP_SECONDS)
             now = time.monotonic()
@@ -148,8 +150,9 @@ class Sampler:
         """`unwritten` is the bytes that a checkpoint would take, by the last count."""
         worker = self.worker
         timed_bytes, timed_seconds = self._largest_commit
-        commit = max(self._commit_seconds, unwritten * timed_seconds / timed_bytes)
-        late = self.deadline.is_near(2 * commit + 3 * self._vote_seconds)
+        commit = unwritten * timed_seconds / timed_bytes + SETUP_SECONDS * len(worker.crew)
+        waiting = max(3 * self._vote_seconds, self._batch_seconds)
+        late = self.deadline.is_near(2 * max(commit, self._commit_seconds) + waiting)
         # A job is not ended on a far extrapolation: it times such a checkpoint first.
         guessed = unwritten > 4 * timed_bytes
         return Vote(

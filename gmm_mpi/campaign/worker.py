@@ -88,7 +88,7 @@ class Worker:
     @property
     def unwritten(self) -> int:
         """Not collective. The bytes that a checkpoint would take."""
-        return self.buffer.nbytes + sum(running.field_bytes for running in self.crew)
+        return self.buffer.nbytes + sum(running.unwritten for running in self.crew)
 
     # A GPU's worker has its own of these five.
     def _dismiss(self) -> None:
@@ -103,8 +103,11 @@ class Worker:
     def _new_chains(self, specs: list[ChainSpec], observables: Observables) -> list[Chain]:
         return [Chain(spec, self.group, observables=observables) for spec in specs]
 
-    def _advance(self, most: int) -> None:
+    def _advance(self, most: int) -> float:
+        """Returns the seconds that fewer steps would have shortened."""
+        began = time.perf_counter()
         self.crew[0].advance(most)
+        return time.perf_counter() - began
 
     def _begin(self, crew: list[Assignment]) -> list[RunningChain]:
         observables = {} if crew[0].entry.pilot else self.observables
@@ -135,14 +138,19 @@ class Worker:
         self.crew = self.crew or self._begin(self._next_crew())
         busy = [running for running in self.crew if running.entry.id in self.queue]
         first, kind, limit = busy[0], kind_of(busy[0].point), self._batch_seconds()
-        pace = kind, len(busy).bit_length(), any(r.is_measuring for r in busy), first.entry.pilot
+        # In a larger crew, some chains measure while others do not yet.
+        pace = (
+            kind,
+            len(busy).bit_length(),
+            len(busy) == 1 and first.is_measuring,
+            first.entry.pilot,
+        )
         most = self._batch_steps.get(pace, 1)
         began, before = time.perf_counter(), [running.chain.step for running in busy]
-        self._advance(most)
-        (seconds,) = self.agree(time.perf_counter() - began)
+        stepping, seconds = self.agree(self._advance(most), time.perf_counter() - began)
         taken = [running.chain.step - step for running, step in zip(busy, before, strict=True)]
-        if 2 * (steps := max(taken)) > most or seconds > limit:
-            self._batch_steps[pace] = max(1, int(steps * min(limit / seconds, MOST_GROWTH)))
+        if 2 * (steps := max(taken)) > most or stepping > limit:
+            self._batch_steps[pace] = max(1, int(steps * min(limit / stepping, MOST_GROWTH)))
         if first.leads:
             timing = self.timings.setdefault(kind, [first.point, len(self.ranks), 0, 0.0])
             timing[2:] = timing[2] + sum(taken), timing[3] + seconds

@@ -68,19 +68,19 @@ class Launch(NamedTuple):
     parameters: list[Any]
 
 
+def _form_of(x: Any, parameters: list[Any]) -> Any:
+    if isinstance(x, tuple):
+        return getattr(x, "_make", tuple)([_form_of(member, parameters) for member in x])
+    if isinstance(x, int):
+        return x
+    parameters.append(x := np.float64(x) if isinstance(x, float) else x)
+    return Slot(x.dtype, x.ndim > 0)
+
+
 def launch(kernel: Function, threads: int, *arguments: Any) -> Launch:
     """Of `kernel(thread, *arguments)`, for each thread below `threads`."""
     parameters: list[Any] = []
-
-    def form_of(x: Any) -> Any:
-        if isinstance(x, tuple):
-            return getattr(x, "_make", tuple)(map(form_of, x))
-        if isinstance(x, int):
-            return x
-        parameters.append(x := np.float64(x) if isinstance(x, float) else x)
-        return Slot(x.dtype, x.ndim > 0)
-
-    return Launch(Variant(kernel, form_of(arguments)), int(threads), parameters)
+    return Launch(Variant(kernel, _form_of(arguments, parameters)), int(threads), parameters)
 
 
 def _numba_type(form: Any) -> Any:

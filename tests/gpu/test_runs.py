@@ -1,8 +1,11 @@
 """Whole studies on a GPU, and the commands."""
 
+import gc
 import json
 import signal
 import sys
+import time
+import weakref
 
 import pytest
 
@@ -40,18 +43,49 @@ def file(tmp_path):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_is_the_same_on_a_gpu(name, gpu, tmp_path, monkeypatch):
-    reduced, record = [], gpu_worker._record_sums
-    monkeypatch.setattr(gpu_worker, "_record_sums", lambda *x: reduced.append(record(*x)))
+    summed, block_sums = [], gpu_worker._block_sums
+    monkeypatch.setattr(gpu_worker, "_block_sums", lambda *x: summed.append(1) or block_sums(*x))
     for device in (gpu, "cpu"):
         run(study(**STUDIES[name]), tmp_path / device, device=device)
     require_same(tmp_path / gpu, tmp_path / "cpu")
-    assert bool(reduced) == ("block" in STUDIES[name])
+    assert bool(summed) == ("block" in STUDIES[name])
 
 
 def test_chains_share_launches_and_their_rows_stay_on_the_device(mock_cupy, tmp_path):
     run(study(L=6, chains=20, steps=2000, block=100, thermalize=0), tmp_path, device="gpu")
     assert 2000 < mock_cupy.state.graphs < 2200
     assert mock_cupy.state.fetched < 0.25 * 40 * 2000 * 144
+
+
+def test_slow_python_does_not_shorten_the_batches(device, tmp_path, monkeypatch):
+    batches, hand_out = [], gpu_worker._hand_out
+
+    def slow(*arguments, **options):
+        batches.append(time.sleep(0.1))
+        hand_out(*arguments, **options)
+
+    monkeypatch.setattr(gpu_worker, "BATCH_SECONDS", 0.1)
+    monkeypatch.setattr(gpu_worker, "_hand_out", slow)
+    run(study(L=6, thermalize=0), tmp_path, device=device)
+    assert len(batches) < 30  # for 130 steps
+
+
+def test_a_finished_crew_frees_its_memory_at_once(gpu, tmp_path, monkeypatch):
+    fields, build = [], Fleet.__init__
+
+    def watched(self, point, seats, device):
+        assert not any(field() is not None for field in fields)
+        build(self, point, seats, device)
+        fields.append(weakref.ref(self.arrays["label"]))
+
+    monkeypatch.setattr(gpu_worker, "CREW_CHAINS", 4)
+    monkeypatch.setattr(Fleet, "__init__", watched)
+    gc.disable()
+    try:
+        run(study(block=10), tmp_path, device=gpu)
+    finally:
+        gc.enable()
+    assert len(fields) >= 4
 
 
 def test_a_study_moves_between_devices(device, tmp_path):
