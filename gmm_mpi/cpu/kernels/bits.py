@@ -10,7 +10,7 @@ from gmm_mpi.cpu.kernels.memory import FEW, load_few
 from gmm_mpi.engine.memory import Pointer, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, arange, convert, where
-from gmm_mpi.rules.vector import Lanes
+from gmm_mpi.rules.vector import Lanes, Mask
 
 MARGIN = 2 * FEW
 # Moving the upper half of ever smaller fields up, and keeping these bits, parts 16 bits by gaps.
@@ -22,6 +22,12 @@ _NO_GAPS = ((1, 0x33333333), (2, 0x0F0F0F0F), (4, 0x00FF00FF), (8, 0x0000FFFF))
 def first_lanes(count: int) -> int:
     """The bits of the first `count` lanes."""
     return (1 << min(count, LANES)) - 1
+
+
+@inline
+def within(count: int) -> Mask:
+    """The first `count` lanes. From their bits, LLVM would build this lane by lane for AVX2."""
+    return arange(LANES, np.int32) < count
 
 
 @inline

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.bits import first_bits, first_lanes, window
+from gmm_mpi.cpu.kernels.bits import first_bits, first_lanes, window, within
 from gmm_mpi.cpu.kernels.compress import append, deposit
 from gmm_mpi.cpu.kernels.draws import BLOCKS, load_blocks
 from gmm_mpi.cpu.kernels.labels import CHUNK, Forest, Graph, run_of
 from gmm_mpi.cpu.kernels.layout import Layout, Scratch, lanes_at, look_ahead, odd_pairs
-from gmm_mpi.cpu.kernels.memory import kernel
+from gmm_mpi.cpu.kernels.memory import align_stack, kernel
 from gmm_mpi.cpu.kernels.natural import from_natural, of_colour
 from gmm_mpi.engine.fields import Field
 from gmm_mpi.engine.flips import draw_flips, energies
@@ -25,7 +25,6 @@ from gmm_mpi.rules.lanes import (
     fma,
     interleave,
     last_lane,
-    mask_of,
     popcount,
     running_total,
     splat,
@@ -79,7 +78,7 @@ def sum_energies(
         length, site = tiles.length[tile], 2 * tiles.local[tile]
         runs, so_far, odd = 0, splat(0, sums), odd_pairs(layout, tile, 0)
         for offset in range(0, length, LANES):
-            at, inside = tiles.at[tile] + offset, mask_of(first_lanes(length - offset))
+            at, inside = tiles.at[tile] + offset, within(length - offset)
             value0 = where(inside, energies(load(phi, at), load(h, at), unit), 0)
             at += layout.span
             value1 = where(inside, energies(load(phi, at), load(h, at), unit), 0)
@@ -100,7 +99,7 @@ def add_moments(weights: Pointer, count: int, moments: Pointer) -> None:
     """Add Σ W² and Σ W⁴ to the two `moments`."""
     second = fourth = splat(0, np.float64)
     for at in range(0, count, LANES):
-        weight = convert(where(mask_of(first_lanes(count - at)), load(weights, at), 0), np.float64)
+        weight = convert(where(within(count - at), load(weights, at), 0), np.float64)
         second += weight * weight
         fourth = fma(weight * weight, weight * weight, fourth)
     moments[0] += total(second)
@@ -121,6 +120,7 @@ def choose_flips(
     clusters: Clusters, sites: Pointer, count: int, stream: Stream, phi: Pointer, flipped: Pointer
 ) -> None:
     """For the clusters that begin at these sites of the rank."""
+    align_stack()
     for at in range(0, count, BLOCKS):
         first = global_sites(clusters, load_blocks(sites, at))
         flips = draw_flips(stream, first, clusters.energy, at, clusters.energy_unit, splat(0, phi))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.memory import ABREAST, entry, kernel, pointers
+from gmm_mpi.cpu.kernels.memory import ABREAST, align_stack, entry, kernel, pointers
 from gmm_mpi.engine.memory import Pointer, load, loading, retyped, shifted, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, arange, interleave, splat
@@ -28,6 +28,7 @@ def draw(stream: Stream, purpose: int, first: int, count: int, low: Pointer, hig
 
     Item `first` lands at index `first & 1`. Up to 64 words beyond the last are overwritten.
     """
+    align_stack()
     block, end = first >> 1, (first + count + 1) >> 1
     low, high = shifted(low, -2 * block), shifted(high, -2 * block)
     while block < end:  # twice, if the index carries into its second word

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.bits import first_lanes
+from gmm_mpi.cpu.kernels.bits import within
 from gmm_mpi.cpu.kernels.layout import (
     TILE,
     Layout,
@@ -14,13 +14,13 @@ from gmm_mpi.cpu.kernels.layout import (
     odd_pairs,
     sum_neighbours,
 )
-from gmm_mpi.cpu.kernels.memory import ABREAST, entry, kernel, load_abreast, pointers
+from gmm_mpi.cpu.kernels.memory import ABREAST, align_stack, entry, kernel, load_abreast, pointers
 from gmm_mpi.engine.fields import Couplings, Field
 from gmm_mpi.engine.memory import Pointer, load, retyped, shifted, store
 from gmm_mpi.engine.sums import add_mode, add_sums, finish_sums, hashed, pair_at, start_sums
 from gmm_mpi.engine.wells import Wells
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, arange, convert, fma, mask_of, splat, total, where
+from gmm_mpi.rules.lanes import LANES, arange, convert, fma, splat, total, where
 
 
 class Waves(NamedTuple):
@@ -70,6 +70,7 @@ def measure(
     row: Pointer,
 ) -> None:
     """Add one component to `row`. The ghosts of colour 1 must be fresh, in both φ and z."""
+    align_stack()
     tiles, span, wide = layout.tiles, layout.span, retyped(scratch.wide, field.phi)
     near_z = retyped(scratch.normals, field.z)
     running = start_sums(splat(0, field.phi))
@@ -79,7 +80,7 @@ def measure(
         sum_neighbours(layout, shifted(field.z, span), tile, 0, near_z)
         for offset in range(0, length, LANES):
             at = start + offset
-            inside = mask_of(first_lanes(length - offset))
+            inside = within(length - offset)
             for ahead in (at, span + at + layout.stride[0]):
                 look_ahead(field.phi, ahead)
                 look_ahead(field.z, ahead)
@@ -100,7 +101,7 @@ def fingerprint(layout: Layout, values: Pointer, signs: Pointer, key: int) -> in
     hashes = splat(0, np.uint64)
     for tile in range(tiles.number):
         for offset in range(0, tiles.length[tile], LANES):
-            inside = mask_of(first_lanes(tiles.length[tile] - offset))
+            inside = within(tiles.length[tile] - offset)
             for colour in range(2):
                 at = colour * layout.span + tiles.at[tile] + offset
                 pairs = arange(LANES, np.uint64) + tiles.first[tile] + offset

@@ -70,6 +70,18 @@ def address(_: Any, pointer: Any) -> Any:
 
 
 @operation
+def align_stack() -> Any:
+    """For a kernel that runs out of registers: else LLVM spills vectors across cache lines."""
+
+    def emit(context: Any, builder: Any) -> Any:
+        builder.function.attributes.alignstack = 64
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+@operation
 def prefetch(pointer: Any, index: Any) -> Any:
     """Ask for the cache lines that a `load` would read. Any index is safe."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.bits import first_lanes
+from gmm_mpi.cpu.kernels.bits import within
 from gmm_mpi.cpu.kernels.layout import (
     Layout,
     Scratch,
@@ -27,7 +27,7 @@ from gmm_mpi.engine.probes import (
 from gmm_mpi.engine.wells import Wells
 from gmm_mpi.measurements import FIRST_WALL, TWIST, WALL_SUMS
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, convert, mask_of, splat, total, where
+from gmm_mpi.rules.lanes import LANES, convert, splat, total, where
 from gmm_mpi.rules.vector import Lanes
 
 
@@ -41,7 +41,7 @@ def _action(
         for offset in range(0, tiles.length[tile], LANES):
             at = tiles.at[tile] + offset
             terms = action_terms(couplings, wells, field, layout.dim, span, at, load(near, offset))
-            sums += where(mask_of(first_lanes(tiles.length[tile] - offset)), terms, 0)
+            sums += where(within(tiles.length[tile] - offset), terms, 0)
     return total(sums)
 
 
@@ -52,7 +52,7 @@ def _linear_sums(layout: Layout, couplings: Couplings, field: Field) -> tuple[fl
     with_phi = with_z = splat(0, np.float64)
     for tile in range(tiles.number):
         for offset in range(0, tiles.length[tile], LANES):
-            inside, at = mask_of(first_lanes(tiles.length[tile] - offset)), tiles.at[tile] + offset
+            inside, at = within(tiles.length[tile] - offset), tiles.at[tile] + offset
             for site in (at, layout.span + at):
                 h_phi, h_z = linear_terms(couplings, field, site)
                 with_phi += convert(where(inside, h_phi, 0), with_phi)
@@ -81,7 +81,7 @@ def twist(layout: Layout, phi: Pointer, axis: int, row: Pointer) -> None:
     links = current = splat(0, np.float64)
     for tile in range(tiles.number):
         for offset in range(0, tiles.length[tile], LANES):
-            inside, at = mask_of(first_lanes(tiles.length[tile] - offset)), tiles.at[tile] + offset
+            inside, at = within(tiles.length[tile] - offset), tiles.at[tile] + offset
             xs = _beside(layout, shifted(phi, span), tile, offset, axis)
             ys = _beside(layout, shifted(phi, 3 * span), tile, offset, axis)
             along, around = twist_terms(load(phi, at), load(phi, 2 * span + at), xs, ys)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.cpu.kernels.bits import first_lanes
+from gmm_mpi.cpu.kernels.bits import within
 from gmm_mpi.cpu.kernels.draws import draw, fill_normals
 from gmm_mpi.cpu.kernels.layout import ROOM, Layout, Scratch, sum_neighbours
-from gmm_mpi.cpu.kernels.memory import kernel, prefetch
+from gmm_mpi.cpu.kernels.memory import align_stack, kernel, prefetch
 from gmm_mpi.engine import wells as kinds
 from gmm_mpi.engine.fields import Couplings, Field
 from gmm_mpi.engine.memory import load, shifted, store
@@ -25,7 +25,7 @@ from gmm_mpi.engine.moves import (
 from gmm_mpi.engine.wells import Evidence, Wells, load_all
 from gmm_mpi.rules import sites as rules
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, arange, convert, mask_of, splat
+from gmm_mpi.rules.lanes import LANES, arange, convert, splat
 from gmm_mpi.rules.random import Stream
 from gmm_mpi.rules.vector import Lanes
 from gmm_mpi.rules.wells import Dice
@@ -57,7 +57,7 @@ def _draw_wells(
     strength = strength_of(couplings, diagonal, given_phi)
     x, apart = (shifted(field.phi, sites.at), span) if given_phi else (scratch.near, ROOM // 2)
     for offset in range(0, sites.length, LANES):
-        at, inside = sites.at + offset, first_lanes(sites.length - offset)
+        at = sites.at + offset
         # What the next tile needs arrives from memory during this long loop.
         prefetch(field.phi, at + sites.length + to_other)
         prefetch(field.z, at + sites.length)
@@ -68,7 +68,7 @@ def _draw_wells(
         evidence = Evidence(given_phi, load_all(wells, x, apart, offset), strength)
         words = load_all(wells, scratch.low, ROOM // 2, offset + (sites.first & 1))
         pairs = arange(LANES, np.uint64) + (sites.first + offset)
-        dice = Dice(words, stream, sites.colour, pairs, mask_of(inside))
+        dice = Dice(words, stream, sites.colour, pairs, within(sites.length - offset))
         changes += redraw(wells, field, span, at, evidence, dice)
     return changes
 
@@ -125,6 +125,7 @@ def update_tiles(
 
     A tile takes several short loops, since the processor overlaps their turns better.
     """
+    align_stack()
     tiles, span, n = layout.tiles, layout.span, kinds.components(wells)
     moves_z, draws_phi, changes = MOVES_Z[move.kind], DRAWS_PHI[move.kind], 0
     diagonal = sin = cos = splat(2 * layout.dim, field.phi)

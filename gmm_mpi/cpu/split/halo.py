@@ -7,13 +7,13 @@ import numpy as np
 
 from gmm_mpi.cpu.block import Block, sparse_zeros
 from gmm_mpi.cpu.grid import neighbour
-from gmm_mpi.cpu.kernels.bits import first_lanes
+from gmm_mpi.cpu.kernels.bits import within
 from gmm_mpi.cpu.kernels.memory import kernel
 from gmm_mpi.cpu.split.link import Link, receive, send, wait
 from gmm_mpi.engine.memory import Pointer, load, retyped, shifted, store
 from gmm_mpi.model.action import SEAM
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import LANES, mask_of, splat, where
+from gmm_mpi.rules.lanes import LANES, splat, where
 
 SELF = -1
 SLOTS = 2
@@ -69,7 +69,7 @@ def _copy(
             continue
         # By hand: the compiler's own vectors cost more in set-up than a small lattice's sweep.
         for i in range(0, length, LANES):
-            values, inside = load(origin, i), mask_of(first_lanes(length - i))
+            values, inside = load(origin, i), within(length - i)
             values = values if sign > 0 else -values if sign else splat(0, values)
             store(to, i, where(inside, values, load(to, i)))
 
