@@ -76,7 +76,7 @@ def fit_waiting():
     fitted = nnls(terms, losses)[0]
     misses = 1 / (1 + terms @ fitted) - 1 / (1 + np.array(losses))
     print(f"Fitted on 16 cores: a spread of {fitted[0]:.3f}, and {fitted[1]:.1f} µs a round.")
-    print(f"The fit misses by {misses.std():.3f} in the mean, and {abs(misses).max():.3f} at most.")
+    print(f"It misses by {np.mean(misses**2) ** 0.5:.3f} rms, {abs(misses).max():.3f} at most.")
     return fitted[0], 1e-6 * fitted[1]
 
 
@@ -166,7 +166,7 @@ def predicted_efficiency(shape, ranks, update, spread, latency):
         words = measured(count_parcels, dim, extent)
         surfaces = sum(hop.most / 2 for hop in tree_hops(shape, grid, 0))
         later = faces / 2 * words.get(SHIFT, 0) + surfaces * words[TREE]
-        seconds += later * measured(time_word) + (1 + rounds(shape, grid)) * latency
+        seconds += later * measured(time_word) + rounds(shape, grid) * latency
         seconds += 8 * (later + faces / 2 * words[ACROSS]) / BANDWIDTH
     return work / seconds
 

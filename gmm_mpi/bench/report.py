@@ -41,6 +41,7 @@ def run_bench(
     small = (min(split[0], CORE_EXTENT[dim]),) * dim
     shapes = (small,) if comm.size > 1 else SHAPES if extent is None else (split,)
     compile_kernels([Study(**study_keys(shape)).chain().point for shape in (*shapes, split)], comm)
+    strong, weak = strong_lattices(split, comm.size, seconds), weak_lattices(small, comm.size)
     on_root(comm, lambda: output.mkdir(parents=True, exist_ok=True))
     rows, head = [], f"{'shape':>14} {'step':>9} {'ns':>9}"
 
@@ -61,7 +62,6 @@ def run_bench(
             print(SPLIT_TITLE)
             print(f"{head} {'scaling':>10} {'ranks':>9} {'speed-up':>9} {'efficiency':>10}")
         one_core_ns = {row["update"]: row["ns"] for row in rows}
-        strong, weak = strong_lattices(split, comm.size, seconds), weak_lattices(small, comm.size)
         for kind, lattices in (("strong", strong), ("weak", weak)):
             for row in scaling_rows(comm, kind, lattices, one_core_ns, seconds):
                 keep(row)

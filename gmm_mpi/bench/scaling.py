@@ -10,7 +10,7 @@ from mpi4py import MPI
 from gmm_mpi.bench.timing import REPEATS, STEPS, chain_timer, race, study_keys
 from gmm_mpi.boxes import Shape
 from gmm_mpi.collective import Comm, rest_until_all_arrive
-from gmm_mpi.cpu.grid import can_split, choose_grid, largest_share
+from gmm_mpi.cpu.grid import MAX_SITES_PER_RANK, can_split, check_grid, choose_grid, largest_share
 
 Row = dict[str, Any]
 Lattices = dict[int, Shape]  # by number of ranks
@@ -24,7 +24,8 @@ def rank_counts(ranks: int) -> list[int]:
 def strong_lattices(shape: Shape, ranks: int, seconds: float) -> Lattices:
     """On the most ranks, and on fewer where a step fits one turn of the race."""
     counts = [n for n in rank_counts(ranks) if can_split(shape, n)]
-    fewest = math.prod(shape) / (SITES_PER_SECOND * seconds / REPEATS)
+    check_grid(shape, choose_grid(shape, counts[-1]), counts[-1])
+    fewest = math.prod(shape) / min(SITES_PER_SECOND * seconds / REPEATS, MAX_SITES_PER_RANK / 2)
     return {n: shape for n in counts if n >= min(fewest, counts[-1])}
 
 

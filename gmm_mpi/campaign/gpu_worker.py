@@ -12,7 +12,7 @@ from gmm_mpi.campaign.costs import kind_of
 from gmm_mpi.campaign.running_chain import RunningChain
 from gmm_mpi.campaign.worker import BUFFER_BYTES, Assignment, Observables, Worker
 from gmm_mpi.collective import Comm
-from gmm_mpi.engine.base import Stint
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu.device import Untrusted
 from gmm_mpi.gpu.fleet import Fleet, fleet_kind
 from gmm_mpi.measurements import standard_names, wall_sums

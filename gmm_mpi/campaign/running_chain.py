@@ -4,7 +4,7 @@ from functools import partial
 
 from gmm_mpi.campaign.capacity import field_bytes, row_bytes
 from gmm_mpi.collective import Comm
-from gmm_mpi.engine.base import Stint
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.sampling.chain import Chain
 from gmm_mpi.sampling.states import state_types
 from gmm_mpi.sampling.thermalization import Thermalizer

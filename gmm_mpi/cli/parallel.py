@@ -99,7 +99,7 @@ def check(directory: str, device: str) -> None:
 
 @click.command()
 @click.option("-o", "--output", default="gmm_bench", metavar="DIR", help="Default: gmm_bench.")
-@click.option("--dim", default=2, type=click.IntRange(2, 4), help="Of -L. Default: 2.")
+@click.option("--dim", default=2, type=click.IntRange(2, 4), help="Of -L and scaling. Default: 2.")
 @click.option(
     "-L", "extent", type=int, help="The size to time: on one core, or split under mpirun."
 )
@@ -107,6 +107,7 @@ def check(directory: str, device: str) -> None:
     "--seconds",
     default=0.5,
     type=click.FloatRange(0.001, 600),
+    callback=serial.a_number,
     help="Of each timing, which takes 6 steps at least. Default: 0.5.",
 )
 @click.option(

@@ -22,7 +22,14 @@ device = click.option(
     help="What each rank drives. Default: cpu.",
 )
 directories = click.argument("directories", nargs=-1, required=True, metavar="DIR...")
-RANKS, POSITIVE = click.IntRange(1, 1 << 20), click.FloatRange(0, min_open=True)
+RANKS = click.IntRange(1, 1 << 20)
+
+
+def a_number(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    """Since NaN is outside no range."""
+    if value != value:
+        raise click.BadParameter("nan is not a number")
+    return value
 
 
 @click.command()
@@ -31,7 +38,8 @@ RANKS, POSITIVE = click.IntRange(1, 1 << 20), click.FloatRange(0, min_open=True)
 @ranks_per_chain
 @click.option(
     "--memory",
-    type=POSITIVE,
+    type=click.FloatRange(0, min_open=True),
+    callback=a_number,
     metavar="GB",
     help="A rank's. Default: as a core has here, or 80 on a GPU.",
 )

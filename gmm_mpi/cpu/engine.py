@@ -14,11 +14,12 @@ from gmm_mpi.cpu.split.join import plan_join
 from gmm_mpi.cpu.split.link import BYTES, MESSAGES, connect
 from gmm_mpi.cpu.stepper import Machine, Program, Record, run_steps
 from gmm_mpi.cpu.workspace import new_clusters, new_scratch
-from gmm_mpi.engine.base import Engine, Stint, Values
+from gmm_mpi.engine.base import Engine, Values
 from gmm_mpi.engine.fields import Couplings, Field
 from gmm_mpi.engine.flips import energy_unit
 from gmm_mpi.engine.moves import move_of
 from gmm_mpi.engine.probes import plan_probes
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.engine.sums import ROW
 from gmm_mpi.engine.wells import WELL_ROOM, Wells, plan_wells
 from gmm_mpi.measurements import GRAINS, standard_names

@@ -2,6 +2,7 @@
 
 import math
 
+from gmm_mpi.boxes import Shape
 from gmm_mpi.cpu.grid import choose_grid, largest_share
 from gmm_mpi.model.wells import Potential
 from gmm_mpi.spec import Point, Update
@@ -16,20 +17,21 @@ _ROW_SECONDS = 5e-7  # of a measurement, whatever the size
 _MESSAGE_SECONDS = 2e-6
 
 
-def _share(point: Point, ranks: int) -> int:
-    return math.prod(largest_share(point.shape, choose_grid(point.shape, ranks)))
+def _share(point: Point, ranks: int) -> Shape:
+    return largest_share(point.shape, choose_grid(point.shape, ranks))
 
 
 def bytes_per_rank(point: Point, ranks: int) -> int:
-    """For the field, disorder and cluster labels. Far below v_c, labels may take a third more."""
+    """For the field, disorder and cluster labels, at the coupling where those take most."""
     model, potential, n = point.model, point.model.potential, point.model.potential.components
     arrays = n * (1 + bool(model.linear) + (not potential.has_signs)) + model.has_diagonal
     if point.has_clusters and n > 1:
         arrays += 1 + bool(model.linear)
     per_site = 1.25 + arrays * (4 if point.precision == "float32" else 8)
     if point.has_clusters:
-        per_site += 6 + 3 * model.dim + 4 * bool(model.linear)
-    return int(per_site * _share(point, ranks))
+        per_site += 24 if model.linear else 5 + model.dim
+    *layers, row = _share(point, ranks)
+    return int(per_site * row * math.prod(n + 2 for n in layers))  # with ghosts
 
 
 def _nanoseconds(update: Update, potential: Potential) -> float:
@@ -53,4 +55,5 @@ def seconds_per_step(point: Point, ranks: int) -> float:
     per_site += _MEASURING_NANOSECONDS * potential.components / point.measure_every
     rounds = sum(2 + 2 * math.log2(ranks) * (not update.is_local) for update in point.update)
     waiting = rounds * (_MESSAGE_SECONDS if ranks > 1 else _CALL_SECONDS)
-    return 1e-9 * per_site * _share(point, ranks) + waiting + _ROW_SECONDS / point.measure_every
+    sites = math.prod(_share(point, ranks))
+    return 1e-9 * per_site * sites + waiting + _ROW_SECONDS / point.measure_every

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +11,12 @@ from numpy.typing import NDArray
 from gmm_mpi.boxes import Box, extents, slabs
 from gmm_mpi.engine.fields import Field
 from gmm_mpi.engine.packing import Packing
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.model.wells import Potential
 from gmm_mpi.rules.random import LAST_STEP
 from gmm_mpi.spec import ChainSpec, Point, Update
 
 Values = Callable[[Box], NDArray] | None  # h, or the diagonal of K + r, where the model has one
-
-
-class Stint(NamedTuple):
-    """Some steps, and those among them after which to measure."""
-
-    steps: int
-    moments: range = range(0)
-    extras: bool = False  # also what is not a standard column
 
 
 class Engine(ABC):

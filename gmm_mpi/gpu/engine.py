@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gmm_mpi.engine.base import Engine, Stint, Values
+from gmm_mpi.engine.base import Engine, Values
 from gmm_mpi.engine.fields import Field
 from gmm_mpi.engine.flips import energy_unit
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.engine.wells import Wells, plan_wells
 from gmm_mpi.gpu.compiler import launch
 from gmm_mpi.gpu.fleet import Fleet, Seat

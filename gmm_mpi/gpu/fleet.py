@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gmm_mpi.engine.base import Stint
 from gmm_mpi.engine.fields import Field
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.engine.wells import Listed, Wells
 from gmm_mpi.gpu.device import Device
 from gmm_mpi.gpu.kernels.machine import Clock, Machine, Numbers

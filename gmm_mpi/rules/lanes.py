@@ -59,11 +59,6 @@ def floor(x: Any) -> Any:
 
 
 @operation
-def popcounts(x: Any) -> Any:
-    return _lanewise("ctpop", x)
-
-
-@operation
 def reversed_bits(x: Any) -> Any:
     return _lanewise("bitreverse", x)
 

@@ -12,7 +12,8 @@ from gmm_mpi.boxes import Box, extents, slabs, within
 from gmm_mpi.collective import Comm, attempt
 from gmm_mpi.cpu.engine import CpuEngine
 from gmm_mpi.cpu.grid import check_grid, choose_grid, smallest_share
-from gmm_mpi.engine.base import Engine, Stint
+from gmm_mpi.engine.base import Engine
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.errors import BadInput
 from gmm_mpi.model.arrays import require_unchanged
 from gmm_mpi.rules.random import LAST_STEP

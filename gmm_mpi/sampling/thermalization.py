@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gmm_mpi.engine.base import Stint
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.measurements import GRAINS
 from gmm_mpi.spec import Point
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from gmm_mpi.cpu.engine import CpuEngine
-from gmm_mpi.engine.base import Engine, Stint
+from gmm_mpi.engine.base import Engine
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu.device import Device, Untrusted, open_device
 from gmm_mpi.gpu.engine import GpuEngine
 from gmm_mpi.gpu.estimates import require_room

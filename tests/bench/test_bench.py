@@ -46,6 +46,7 @@ def test_one_rank_times_the_size_it_is_given(monkeypatch, tmp_path):
         (4096, 4, 0.5, [2, 4]),
         (4096, 4, 1.0, [1, 2, 4]),
         (8192, 1024, 0.5, [8, 16, 32, 64, 128, 256, 512, 1024]),
+        (65536, 16, 600, [8, 16]),
         (4, 11, 0.5, [1, 2, 4, 8]),
     ],
 )
@@ -84,8 +85,12 @@ def test_a_large_lattice_warms_up_in_few_steps(monkeypatch, extent, steps):
     assert taken == [steps]
 
 
-def test_an_odd_extent_is_bad_input(gmm, tmp_path):
-    result = gmm("bench", "-L", 33, "-o", tmp_path / "out")
+@pytest.mark.parametrize(
+    ("option", "value", "cause"),
+    [("-L", 33, "even"), ("-L", 65536, "[65536, 65536]"), ("--seconds", "nan", "--seconds")],
+)
+def test_bad_input_is_refused_before_any_timing(gmm, tmp_path, option, value, cause):
+    result = gmm("bench", option, value, "-o", tmp_path / "out")
     assert result.returncode == 2
-    assert "even" in result.stderr
+    assert cause in result.stderr
     assert not (tmp_path / "out").exists()

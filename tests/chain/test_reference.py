@@ -8,7 +8,7 @@ import pytest
 from gmm_mpi.cpu import engine
 from gmm_mpi.cpu.block import Block
 from gmm_mpi.cpu.split.halo import SELF
-from gmm_mpi.engine.base import Stint
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling.chain import Chain
 from tests.chain.cases import CLUSTER, EVERY_UPDATE, HEATBATH, mazes, spec, varied

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gmm_mpi import BadInput, Chain
-from gmm_mpi.engine.base import Stint
+from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu import emulator, fleet, layout, steps
 from gmm_mpi.gpu.device import Untrusted
 from gmm_mpi.measurements import EXTRAS

@@ -19,6 +19,7 @@ from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import operation
 
 PENDING, MESSAGES, BYTES = range(3)
+_LARGEST_COUNT = 2**31 - 1  # a C int; room for a worst case can be more
 
 
 class Link(NamedTuple):
@@ -97,7 +98,7 @@ def send(link: Link, buffer: Pointer, count: int, peer: int, tag: int) -> None:
 @inline
 def receive(link: Link, buffer: Pointer, room: int, peer: int, tag: int) -> None:
     """Start receiving at most `room` elements, rounded up to 8 bytes."""
-    _post(link, link.irecv, buffer, room, peer, tag)
+    _post(link, link.irecv, buffer, min(room, _LARGEST_COUNT), peer, tag)
 
 
 @inline

@@ -3,7 +3,8 @@ of nodes and receive one.
 
 1. *Across* each axis's faces. Most nodes touch one face only, and are then done with.
 2. A *shift* of the blocks by half their extent, axis by axis. The many small clusters around the
-   edges of the blocks then lie whole within the shifted ones.
+   edges of the blocks then lie whole within the shifted ones. In 2D, and between slabs, there is
+   nothing to gain by it.
 3. Up a *tree*, in which the process grid is halved again and again. Only large clusters are left.
 """
 
@@ -73,5 +74,5 @@ def route(shape: Shape, grid: Shape, rank: int) -> list[Hop]:
 
 
 def rounds(shape: Shape, grid: Shape) -> int:
-    """Of messages that must wait for one another, there and back."""
-    return 2 * len(route(shape, grid, 0))
+    """Of messages that must wait for one another: the bonds, then there and back."""
+    return 1 + 2 * len(route(shape, grid, 0))
