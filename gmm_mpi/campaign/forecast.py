@@ -26,7 +26,7 @@ def chains_of(sampling: Sampling, costs: Costs, searching: bool) -> list[Work]:
     return [work_of(steps, costs.estimated(sampling.point))] * chains
 
 
-def costs_of(
+def assumed_costs(
     study: Study, ranks: int, ranks_per_chain: int | None, memory: float | None, device: str
 ) -> Costs:
     """It needs no GPU, since plans are made on login nodes."""
@@ -43,7 +43,8 @@ def forecast(
 ) -> str:
     """Raises BadInput if the study cannot be placed. `memory` is in bytes, for each rank."""
     study.require_output()
-    costs, worker = costs_of(study, ranks, ranks_per_chain, memory, device), worker_of(device)
+    costs = assumed_costs(study, ranks, ranks_per_chain, memory, device)
+    worker = worker_of(device)
     work: list[Work] = []
     owners: list[Sampling] = []
     disk: Counter = Counter()

@@ -25,9 +25,8 @@ class GpuCosts(Costs):
 
     def seconds(self, point: Point, width: int) -> float:
         """A rank's chains of one shape share their launches."""
-        return seconds_per_step(point) + STEP_SECONDS / max(
-            self._chains[point.shape] / self.ranks, 1
-        )
+        crew = max(self._chains[point.shape] / self.ranks, 1)
+        return seconds_per_step(point) + STEP_SECONDS / crew
 
     def nbytes(self, point: Point, width: int) -> float:
         return Layout(point).nbytes()

@@ -126,11 +126,8 @@ class GpuWorker(Worker):
         alike = defaultdict(list)
         for seat, (running, stint) in enumerate(zip(crew, stints, strict=True)):
             block = running.block_steps
-            summed = (
-                running.point
-                if block and running.steps % block == stint.steps % block == 0
-                else None
-            )
+            is_whole = block and running.steps % block == stint.steps % block == 0
+            summed = running.point if is_whole else None
             if stint.steps:
                 alike[len(stint.moments), stint.extras, summed].append((seat, running, stint))
         began, record = time.perf_counter(), self.fleet.run(stints)

@@ -139,12 +139,8 @@ class Worker:
         busy = [running for running in self.crew if running.entry.id in self.queue]
         first, kind, limit = busy[0], kind_of(busy[0].point), self._batch_seconds()
         # In a larger crew, some chains measure while others do not yet.
-        pace = (
-            kind,
-            len(busy).bit_length(),
-            len(busy) == 1 and first.is_measuring,
-            first.entry.pilot,
-        )
+        measures = len(busy) == 1 and first.is_measuring
+        pace = kind, len(busy).bit_length(), measures, first.entry.pilot
         most = self._batch_steps.get(pace, 1)
         began, before = time.perf_counter(), [running.chain.step for running in busy]
         stepping, seconds = self.agree(self._advance(most), time.perf_counter() - began)

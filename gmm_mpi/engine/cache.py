@@ -25,7 +25,14 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 DIGEST_BYTES = 32
-SOURCES = ("rules/*.py", "engine/*.py", "[cg]pu/**/*.py", "updates.py", "measurements.py")
+SOURCES = (
+    "rules/*.py",
+    "engine/*.py",
+    "[cg]pu/**/*.py",
+    "model/wells.py",
+    "updates.py",
+    "measurements.py",
+)
 
 
 class Processor(NamedTuple):

@@ -87,10 +87,8 @@ class Fleet:
         rows = max(len(stint.moments) for stint in stints)
         width = max(asked.width, asked.columns + self._walls * any(x.extras for x in stints))
         record = self.device.zeros((len(stints), rows, m.wells.components, width), np.float64)
-        sheet, updates = (
-            Sheet(record, *np.array([rows, 1, width])),
-            updates or self.layout.point.update,
-        )
+        sheet = Sheet(record, *np.array([rows, 1, width]))
+        updates = updates or self.layout.point.update
 
         is_measured = np.zeros(max(stint.steps for stint in stints), bool)
         for seat, (_, moments, _) in pairs:

@@ -162,10 +162,6 @@ def mirror_words(stream: Stream, like: Lanes) -> tuple[Lanes, Lanes]:
 def any_direction(words: tuple[Lanes, Lanes], n: int, like: Lanes) -> Components:
     (a, b), (c, d) = normal_pair(words[0], like), normal_pair(words[1], like)
     zero = splat(0, like)
-    direction = (
-        a + 1e-15,
-        b,
-        c if n > 2 else zero,
-        d if n > 3 else zero,
-    )  # a radius may round to zero
+    # A radius may round to zero.
+    direction = a + 1e-15, b, c if n > 2 else zero, d if n > 3 else zero
     return times(1 / sqrt(dot(direction, direction)), direction)

@@ -135,11 +135,9 @@ def measure(
 
         phi, z = _in_double(quad, p.phi0 + p.phi1), _in_double(quad, p.z0 + p.z1)
         sign = 1 - 2 * is_second(quad, 0)
-        phi_both, phi_excess = (
-            phi_both + phi,
-            phi_excess + _in_double(quad, (p.phi1 - p.phi0) * sign),
-        )
-        z_both, z_excess = z_both + z, z_excess + _in_double(quad, (p.z1 - p.z0) * sign)
+        phi_both, z_both = phi_both + phi, z_both + z
+        phi_excess += _in_double(quad, (p.phi1 - p.phi0) * sign)
+        z_excess += _in_double(quad, (p.z1 - p.z0) * sign)
         for axis in range(last):
             at = axis * waves.length + quad.x[axis]
             wave = complex(waves.cos[at], waves.sin[at])
@@ -153,12 +151,13 @@ def measure(
                 w = convert(load(weight, at), row)
                 row[MODES + 4 * grid.dim] += total(w * w)
                 row[MODES + 4 * grid.dim + 1] += total(w * w * (w * w))
-        _add_extras(m, asked, chain, a, quad, shifted(row, asked.columns))
 
     at, patch = last * waves.length + PAIRS * column, thread - chain * grid.patches
     phi_mode = _last_mode(waves, at, phi_both, phi_excess)
     add_mode(row, last, phi_mode, _last_mode(waves, at, z_both, z_excess))
     finish_sums(wells, running, grid.dim, 0.0 if patch else m.numbers.trace[chain], row)
+    for number in rows:  # apart, or the registers would not suffice
+        _add_extras(m, asked, chain, a, quad_at(grid, number, column), shifted(row, asked.columns))
     result = row_in(sheet, components(wells), chain, 0, a, patch)
     for place in range(asked.width):
         result[place] = row[place]
