@@ -93,9 +93,8 @@ def through_run(keys, guesses, ranks=1):
     start_up = command_seconds(keys, 1, ranks)
     for every, guess in guesses.items():
         steps = math.ceil(RUN_SECONDS / guess)
-        yield (
-            command_seconds(keys | {"measure_every": every}, 1 + steps, ranks) - start_up
-        ) / steps
+        whole = command_seconds(keys | {"measure_every": min(every, steps)}, 1 + steps, ranks)
+        yield (whole - start_up) / steps
 
 
 def cases():
