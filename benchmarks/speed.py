@@ -90,7 +90,7 @@ def command_seconds(keys, steps, ranks):
 
 def through_run(keys, guesses, ranks=1):
     """Seconds per step, for each `measure_every` in `guesses`, less those of a run of one step."""
-    start_up = command_seconds(keys, 1, ranks)
+    start_up = min(command_seconds(keys, 1, ranks) for _ in range(2))  # the first may compile
     for every, guess in guesses.items():
         steps = math.ceil(RUN_SECONDS / guess)
         whole = command_seconds(keys | {"measure_every": min(every, steps)}, 1 + steps, ranks)
