@@ -58,9 +58,10 @@ def run_seconds(tree, keys, steps):
     with tempfile.TemporaryDirectory() as folder:
         study, table = Path(folder, "study.toml"), keys | {"chains": 1, "thermalize": 100}
         study.write_text("".join(f"{k} = {json.dumps(x)}\n" for k, x in table.items()))
-        command = ["run", study, "-o", Path(folder, "out"), "--set", f"steps={steps}"]
+        command = [sys.executable, "-m", "gmm_mpi", "run", study, "-o", Path(folder, "out")]
+        command += ["--set", f"steps={steps}"]
         began = time.perf_counter()
-        subprocess.check_output([sys.executable, "-m", "gmm_mpi", *command], cwd=tree)
+        subprocess.run(command, cwd=tree, check=True, capture_output=True)
         return time.perf_counter() - began
 
 
