@@ -1,15 +1,11 @@
-# MPICH with parallel HDF5. run/with-env builds this, then adds the rest from pyproject.toml.
+# MPICH and parallel HDF5. run/with-env builds this, h5py against it, and the rest from pyproject.toml.
 name: gmm_mpi
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.14
   - mpich>=5
-  - mpi4py>=4
-  - h5py=*=mpi_mpich*
-  - numpy>=2
-  - numba>=0.62
-  - scipy
-  - matplotlib-base
+  - mpi4py>=4.1
+  - hdf5=*=mpi_mpich*
   - pip

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from gmm_mpi.errors import BadInput
 
@@ -11,10 +11,8 @@ if TYPE_CHECKING:
 else:  # naming a communicator must not start MPI
     Comm = Any
 
-T = TypeVar("T")
 
-
-def attempt(action: Callable[[], T]) -> tuple[T | None, Exception | None]:
+def attempt[T](action: Callable[[], T]) -> tuple[T | None, Exception | None]:
     try:
         return action(), None
     except (OSError, BadInput) as error:
@@ -33,7 +31,7 @@ def is_raised_everywhere(error: BaseException) -> bool:
     return hasattr(error, "on_every_rank")
 
 
-def on_root(comm: Comm, action: Callable[[], T], is_slow: bool = False) -> T:
+def on_root[T](comm: Comm, action: Callable[[], T], is_slow: bool = False) -> T:
     """Collective. Rank 0 acts, and every rank gets its result or its error."""
     outcome = attempt(action) if comm.rank == 0 else None
     if is_slow:
@@ -41,7 +39,7 @@ def on_root(comm: Comm, action: Callable[[], T], is_slow: bool = False) -> T:
     return result(*comm.bcast(outcome))
 
 
-def on_all(comm: Comm, action: Callable[[], T]) -> list[T]:
+def on_all[T](comm: Comm, action: Callable[[], T]) -> list[T]:
     """Collective. Every rank acts, and gets all the results or the first error."""
     return [result(*outcome) for outcome in comm.allgather(attempt(action))]
 

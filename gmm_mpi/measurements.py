@@ -48,7 +48,7 @@ FIRST_WALL = TWIST + 2
 WALL_SUMS = 3  # φ, φ² and z
 
 
-def standard_names(point: "Point") -> tuple[str, ...]:
+def standard_names(point: Point) -> tuple[str, ...]:
     """The modes are Σ φ cos k(x + ½) and its kin, with k = 2π/L, or π/L if x is not periodic."""
     waves = ("phi_cos", "phi_sin", "z_cos", "z_sin")
     modes = (f"{wave}_{axis}" for axis in range(point.model.dim) for wave in waves)
@@ -64,7 +64,7 @@ def is_vector(name: str) -> bool:
     return (SUMS | MIXTURE_SUMS).get(name, Sum(is_vector=name not in CLUSTER_SUMS)).is_vector
 
 
-def twist_axis(point: "Point") -> int | None:
+def twist_axis(point: Point) -> int | None:
     """That along which the stiffness is measured: in the O(2) model in 2D, without h."""
     model = point.model
     if (model.potential.kind, model.potential.components, model.dim) != ("sphere", 2, 2):
@@ -81,23 +81,23 @@ class Region(NamedTuple):
     axis: int | None  # walls lie across it; None if there is one wall, or if they are shells
     centre: Place = ()  # of the shells
 
-    def periods(self, point: "Point") -> list[int]:
+    def periods(self, point: Point) -> list[int]:
         """On each axis a distance d counts as period − d, if that is less."""
         wraps = (bool(self.centre) and kind == "periodic" for kind in point.model.boundary)
         return [n if wrap else 2 * n for n, wrap in zip(point.shape, wraps, strict=True)]
 
-    def walls(self, point: "Point") -> int:
+    def walls(self, point: Point) -> int:
         """Shells end where the first axis does."""
         if not self.centre:
             return 1 if self.axis is None else point.shape[self.axis]
         axes = zip(self.centre, point.shape, self.periods(point), strict=True)
         return 1 + min(min(max(x, n - 1 - x), p // 2) for x, n, p in axes if x is not None)
 
-    def sites(self, point: "Point") -> int:
+    def sites(self, point: Point) -> int:
         return math.prod(n for n, x in zip(point.shape, self.place, strict=True) if x is None)
 
 
-def layers(point: "Point") -> list[Region]:
+def layers(point: Point) -> list[Region]:
     """Each defect and free surface, measured or not."""
     model, axes = point.model, range(point.model.dim)
     places = {f"defect{i}": term.coordinates(point.shape) for i, term in enumerate(model.defects)}
@@ -106,13 +106,13 @@ def layers(point: "Point") -> list[Region]:
     return [Region(name, at, at.index(None) if None in at else None) for name, at in places.items()]
 
 
-def shells(point: "Point") -> list[Region]:
+def shells(point: Point) -> list[Region]:
     """Around each defect, measured or not."""
     places = [term.coordinates(point.shape) for term in point.model.defects]
     return [Region(f"defect{i}", (None,) * len(at), None, at) for i, at in enumerate(places)]
 
 
-def regions(point: "Point") -> list[Region]:
+def regions(point: Point) -> list[Region]:
     """Those that `measure` asks for."""
     dim, is_whole = point.model.dim, bool({"profile", "correlator"} & set(point.measure))
     asked = [layer for layer in layers(point) if layer.name.startswith(point.measure)]
@@ -120,7 +120,7 @@ def regions(point: "Point") -> list[Region]:
     return asked + [Region("", (None,) * dim, axis) for axis in range(dim * is_whole)]
 
 
-def wall_sums(point: "Point") -> int:
+def wall_sums(point: Point) -> int:
     """How many extra sums an engine takes at a measurement, for each component."""
     if not point.measure and point.model.uniform_h is not None and twist_axis(point) is None:
         return 0

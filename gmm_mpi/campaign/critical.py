@@ -46,7 +46,7 @@ class Location:
     v: float
     width: float
 
-    def on_volume(self, factor: float) -> "Location":
+    def on_volume(self, factor: float) -> Location:
         """On `factor` times as many sites. 1/ν is close to d/2 in every dimension."""
         return Location(self.v, self.width / math.sqrt(factor))
 

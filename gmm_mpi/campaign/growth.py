@@ -17,7 +17,7 @@ class Growth(msgspec.Struct, frozen=True, omit_defaults=True):
     blind_since: float = 0.0  # the study's cost when it first had no estimate to plan from
 
     @classmethod
-    def of(cls, provenance: Provenance) -> "Growth":
+    def of(cls, provenance: Provenance) -> Growth:
         return msgspec.convert(provenance.decisions.get(GROWTH, {}), cls)
 
     def among(self, decisions: dict[str, Any]) -> dict[str, Any]:

@@ -182,7 +182,7 @@ class Model:
                 return "random fields on every component leave a sphere no transition"
         return ""
 
-    def without_paths(self) -> "Model":
+    def without_paths(self) -> Model:
         """The model with its files known by their contents alone, so that they may move."""
         h, r = (tuple(replace(t, path="") for t in own) for own in (self.linear, self.quadratic))
         return replace(self, linear=h, quadratic=r)

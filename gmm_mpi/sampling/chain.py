@@ -44,7 +44,7 @@ class Chain:
         comm: Comm | None = None,
         grid: tuple[int, ...] | None = None,
         observables: Mapping[str, Observable] | None = None,
-        device: "str | Fleet" = "cpu",
+        device: "str | Fleet" = "cpu",  # noqa: UP037, since inspect.signature would evaluate it
     ) -> None:
         point, ranks = spec.point, comm.size if comm else 1
         self.spec, self.grid = spec, tuple(grid) if grid else choose_grid(point.shape, ranks)
@@ -57,7 +57,7 @@ class Chain:
         for name in self._observables if self._comm else ():
             self._require_additive(name)
 
-    def _new_engine(self, device: "str | Fleet", ranks: int) -> Engine:
+    def _new_engine(self, device: str | Fleet, ranks: int) -> Engine:
         if device == "cpu":
             check_grid(self.spec.point.shape, self.grid, ranks)
             return CpuEngine(self.spec, self._comm, self.grid, *terms_of(self.spec))

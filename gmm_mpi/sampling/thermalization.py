@@ -89,7 +89,7 @@ class Thermalizer:
         watched = 2 if point.model.is_symmetric else 3
         self.window = np.zeros((BLOCKS, watched), np.int64) if window is None else window
 
-    def stint(self, chain: "Chain", most: int) -> Stint:
+    def stint(self, chain: Chain, most: int) -> Stint:
         """The next: at least one step and at most `most`."""
         start, check = chain.step, next_check(chain.step)
         if start < check // 2:

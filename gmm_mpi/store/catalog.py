@@ -40,7 +40,7 @@ class FileName(NamedTuple):
         return f"{self.kind}-{self.writer}-{self.number:06d}.h5"
 
     @classmethod
-    def of(cls, path: Path) -> "FileName":
+    def of(cls, path: Path) -> FileName:
         kind, writer, number = path.stem.split("-")
         return cls(kind, writer, int(number))
 

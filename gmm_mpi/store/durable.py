@@ -6,7 +6,7 @@ import re
 import secrets
 import zlib
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import msgspec
 
@@ -17,8 +17,6 @@ SWITCHED_VERSION = 2  # of a study.json in which block sums follow raw rows
 MIXTURE_VERSION = 3  # of one with a potential other than two wells
 UNPUBLISHED = ".tmp"
 SEAL_START = b'{"format_version":'
-
-T = TypeVar("T")
 
 
 class Damage(OSError):
@@ -38,11 +36,11 @@ def seal(value: msgspec.Struct, version: int = FORMAT_VERSION) -> bytes:
     return msgspec.json.encode(Seal(version, crc32, msgspec.Raw(content)))
 
 
-def unseal(text: bytes, kind: type[T], path: Path) -> T | None:
+def unseal[T](text: bytes, kind: type[T], path: Path) -> T | None:
     """None if `text` is not what `seal` gave."""
     try:
         sealed = msgspec.json.decode(text, type=Seal)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return None
     if zlib.crc32(bytes(sealed.content), sealed.format_version) != sealed.crc32:
         return None

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from gmm_mpi.store.catalog import CHECKPOINT_FILE, Catalog
 from gmm_mpi.store.durable import Damage
 from gmm_mpi.store.manifest import GROWTH, Manifest, read_manifest
 from gmm_mpi.store.stored_chain import StoredChain, SwitchedChain
 
-T = TypeVar("T")
 RETRIES = 10
 
 
@@ -41,7 +40,7 @@ class Store:
         """What has been found so far. `intact` finds all that the measurements have."""
         return [*filter(None, [self.lost_manifest]), *self.catalog.damage.values()]
 
-    def intact(self) -> "Store":
+    def intact(self) -> Store:
         """Checks every series file. In the result a chain stands at its last intact mark."""
         self.reading(lambda: self.catalog.verify(self.catalog.contents))
         # Later files may hold another kind of rows, which only the later list of chains explains.
@@ -57,7 +56,7 @@ class Store:
     def checkpoints(self) -> Catalog:
         return Catalog(self.directory, (CHECKPOINT_FILE,))
 
-    def reading(self, read: Callable[[], T]) -> T:
+    def reading[T](self, read: Callable[[], T]) -> T:
         """Reads again from the merged files if a run has compacted the directory meanwhile."""
         for _ in range(RETRIES):
             try:

@@ -110,7 +110,7 @@ class Segment:
             raise Damage(f"{self.path} is damaged: its index fails its checksum")
         return np.frombuffer(data, dtype)
 
-    def pieces(self) -> list["Piece"]:
+    def pieces(self) -> list[Piece]:
         records = self.records(self.footer.pieces, PIECES).tolist()
         return [
             Piece(chain.decode(), table.decode(), first, rows, offset, self)
@@ -146,7 +146,7 @@ class Piece(NamedTuple):
     def nbytes(self) -> int:
         return self.rows * self.table.row_bytes
 
-    def clip(self, start: int, stop: int) -> "Piece":
+    def clip(self, start: int, stop: int) -> Piece:
         start, stop = max(start, self.first), min(stop, self.stop)
         offset = self.offset + start - self.first
         return Piece(self.chain, self.table_name, start, stop - start, offset, self.segment)

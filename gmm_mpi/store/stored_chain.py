@@ -61,7 +61,7 @@ def shared_columns(pieces: list[Piece]) -> dict[str, Column]:
 
 
 class StoredChain:
-    def __init__(self, store: "Store", entry: Entry) -> None:
+    def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self._entry = store, entry
         self.id, self.target = entry.id, entry.steps
         self.observables = store.manifest.provenance.observables  # users', by name
@@ -154,7 +154,7 @@ class StoredChain:
     def snapshots(self) -> Iterator[Snapshot]:
         """The fields kept by `snapshot_every`, one at a time."""
         for steps, phi, z in self.snapshot_batches():
-            yield from map(Snapshot, steps, phi, z)
+            yield from map(Snapshot, steps, phi, z, strict=True)
 
     def snapshot_batches(self) -> Iterator[tuple[range, np.ndarray, np.ndarray]]:
         """Their steps, φ and z, for as many at a time as lie together in a few megabytes."""
@@ -185,7 +185,7 @@ class StoredChain:
 
 
 class RawPart(StoredChain):
-    def __init__(self, store: "Store", entry: Entry) -> None:
+    def __init__(self, store: Store, entry: Entry) -> None:
         super().__init__(store, entry)
         self.block, self.rows = 0, min(self.rows, entry.raw_rows)
 
@@ -195,7 +195,7 @@ class SwitchedChain(StoredChain):
 
     raw: RawPart
 
-    def __init__(self, store: "Store", entry: Entry) -> None:
+    def __init__(self, store: Store, entry: Entry) -> None:
         super().__init__(store, entry)
         self.raw = RawPart(store, entry)
         self._early = self.raw.rows // self.block  # blocks

@@ -129,7 +129,7 @@ class Draft:
         try:
             with h5py.File(path, "r", **drivers.OPTIONS) as file:  # HDF5 checksums its own metadata
                 file.visit(lambda _: None)
-        except (OSError, RuntimeError, KeyError):
+        except OSError, RuntimeError, KeyError:
             raise lost_write(path) from None
 
     def _load(self, table: TablePlan, parts: list[Part]) -> tuple[tuple[int, ...], Arrays]:

@@ -63,7 +63,7 @@ class Sampling:
             for index in range(self.chains)
         ]
 
-    def merge(self, other: "Sampling") -> "Sampling":
+    def merge(self, other: Sampling) -> Sampling:
         """For a point that is named twice: the larger counts, and all that either measures."""
         mine, theirs = vars(self) | vars(self.point), vars(other) | vars(other.point)
         for key in ("measure_every", "start", "snapshot_every", "block"):

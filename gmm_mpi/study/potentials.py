@@ -29,7 +29,7 @@ def build_potential(table: Keys) -> Potential:
     for width in (x for x in widths if x > 0 and not WIDTHS[0] <= x <= WIDTHS[1]):
         problem = "a width must lie from {:g} to {:g}, not {:g}: scale sigma2"
         raise BadKey(problem.format(*WIDTHS, width), ("widths",))
-    return _mixture(tuple(map(Well, centres, weights, widths)))
+    return _mixture(tuple(map(Well, centres, weights, widths, strict=True)))
 
 
 @lru_cache(maxsize=64)

@@ -74,7 +74,7 @@ def line_of(text: str, place: tuple[str | int, ...]) -> int | None:
             elif isinstance(table, list):  # a single table may stand for a list of one
                 table = table[part]
         return max(int(key.removeprefix("line-")) for key in table if key.startswith("line-"))
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         return None  # the key is a table's header, or is not in the file
 
 
@@ -112,7 +112,7 @@ def override(keys: Keys, setting: str) -> str:
             else:
                 target = target.setdefault(own_spelling(target, part), {})
         target[int(last) if isinstance(target, list) else own_spelling(target, last)] = value
-    except (AttributeError, IndexError, TypeError, ValueError):
+    except AttributeError, IndexError, TypeError, ValueError:
         raise BadInput("the study has no such place; lists count from 0, as in linear.0") from None
     return first
 

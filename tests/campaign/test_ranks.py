@@ -195,8 +195,8 @@ def test_large_fields_go_in_slabs_through_commits_and_merges(mpirun, tmp_path):
     chain = Chain(stored.spec)
     for snapshot in stored.snapshots():
         chain.advance()
-        assert all(map(np.array_equal, snapshot[1:], chain.read()))
-    assert chain.step == 2 and all(map(np.array_equal, stored.field(), chain.read()))
+        assert all(map(np.array_equal, snapshot[1:], chain.read(), strict=True))
+    assert chain.step == 2 and all(map(np.array_equal, stored.field(), chain.read(), strict=True))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the ranks through /proc")

@@ -1,10 +1,12 @@
 """What docs/architecture.md says: the order of the layers, and its two worked examples."""
 
 import ast
+import inspect
 import re
 import shutil
 import sys
 
+import gmm_mpi
 from tests.conftest import ROOT, run_to_end
 
 PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
@@ -50,3 +52,8 @@ def test_the_worked_examples_need_nothing_more(tmp_path):
     env = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     result = run_to_end([sys.executable, "-c", TRIAL], cwd=tmp_path, env=env, timeout=300)
     assert result.returncode == 0, result.stderr
+
+
+def test_public_signatures_need_no_layer_that_is_loaded_late():
+    for name in set(gmm_mpi.__all__) - {"BadInput"}:
+        assert inspect.signature(getattr(gmm_mpi, name)).parameters

@@ -15,7 +15,8 @@ test ! -e offline || exit 1
 test ! -e fatal || { rm fatal; kill -$SIGNAL 0; }
 sleep 0.2
 mkdir -p .env/bin .env/conda-meta
-printf '#!/bin/sh\\necho chatter; echo install >> log\\n' > .env/bin/python
+echo '#!/bin/sh' > .env/bin/python
+echo 'echo chatter; case $* in *editable*) echo install >> log; esac' >> .env/bin/python
 chmod +x .env/bin/python
 """
 
@@ -24,7 +25,7 @@ chmod +x .env/bin/python
 def checkout(tmp_path):
     folder = tmp_path / "a checkout"
     (folder / "run").mkdir(parents=True)
-    for name in ("run/with-env", "environment.yml", "pyproject.toml"):
+    for name in ("run/with-env", "environment.yml", "pyproject.toml", ".python-version"):
         shutil.copy(ROOT / name, folder / name)
     (tmp_path / "micromamba").write_text(CONDA)
     (tmp_path / "micromamba").chmod(0o755)

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -19,7 +19,6 @@ from gmm_mpi.fss.parameters import COUPLING, parameters_of
 from gmm_mpi.fss.results import Estimate, Findings
 from gmm_mpi.spec import Point
 
-T = TypeVar("T")
 MOST_PANELS = MOST_CURVES = 12
 MARKERS = "osD^v<>ph"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
@@ -42,7 +41,7 @@ STYLE |= {f"{axis}tick.labelsize": 9 for axis in "xy"}
 PLOT, PICTURE = (3.5, 2.7, 0.68, 0.2, 0.46, 0.26), (2.3, 2.6, 0.08, 0.08, 0.05, 0.41)
 
 
-def styled(function: T) -> T:
+def styled[T](function: T) -> T:
     return mpl.rc_context(STYLE)(function)  # type: ignore[type-var]
 
 
@@ -145,7 +144,7 @@ def log_axis(ax: Axes, which: str = "y") -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def spread_out(items: Sequence[T], most: int) -> list[T]:
+def spread_out[T](items: Sequence[T], most: int) -> list[T]:
     """At most so many, from the first to the last."""
     return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
 

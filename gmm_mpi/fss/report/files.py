@@ -28,7 +28,7 @@ Job = tuple[Callable, Any, Path]  # a figure's function, its subject, and its fi
 _inherited: list[Job] = []  # by a forked process, which saves sending it the results
 
 
-def write(analysis: "Analysis", processes: int) -> None:
+def write(analysis: Analysis, processes: int) -> None:
     out = analysis.out
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".unfinished-") as name:
@@ -72,7 +72,7 @@ def _draw_inherited(number: int) -> page.Picture | None:
     return _draw(*_inherited[number])
 
 
-def _write_numbers(analysis: "Analysis", folder: Path) -> dict[int, Row]:
+def _write_numbers(analysis: Analysis, folder: Path) -> dict[int, Row]:
     """Returns the rows of `export`, by the id of their point's averages."""
     entries, named = analysis.to_json(), analysis.named()
     rows = [row for entry in entries for row in entry["points"]]

@@ -32,7 +32,7 @@ Series = str | Callable[[Columns], np.ndarray]
 IN_BLOCKS = {"phi": "grid_m", "z": "grid_mz", "z_force": "mean_energy"}
 
 
-def ensembles(directories: Directories) -> list["Ensemble"]:
+def ensembles(directories: Directories) -> list[Ensemble]:
     """One for each row of `export`, in the same order."""
     groups = read_points(directories)
     return [Ensemble(average(chains)) for chains in groups]

@@ -78,7 +78,7 @@ class Size:
         )
 
     @cached_property
-    def own(self) -> "Size":
+    def own(self) -> Size:
         """Of users' observables, whose range is narrower."""
         return Size(self.points, held=True)
 
