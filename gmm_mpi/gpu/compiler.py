@@ -16,6 +16,7 @@ from numba import types
 from gmm_mpi.engine.cache import kept
 from gmm_mpi.engine.memory import Narrow
 from gmm_mpi.rules.jit import OPTIONS, Function
+from gmm_mpi.rules.random import MULTIPLIERS
 
 THREADS = 128  # in a block
 # An entry point calls `body` for its threads.
@@ -46,6 +47,10 @@ work:
 end:
   ret void
 }}"""
+
+# Philox multiplies 32-bit words. Left in 64 bits, each product would take a second instruction.
+_PRODUCT = rf"mul\.lo\.s64\s+(%\w+), (%\w+), ({MULTIPLIERS[0]}|{MULTIPLIERS[1]});"
+_WIDE_PRODUCT = r"{ .reg .u32 word; cvt.u32.u64 word, \2; mul.wide.u32 \1, word, \3; }"
 
 
 class Slot(NamedTuple):
@@ -148,6 +153,7 @@ def ptx(variant: Variant, capability: int) -> bytes:
         nvidia = binding.Target.from_triple("nvptx64-nvidia-cuda")
         machine = nvidia.create_target_machine(target, opt=3)
         text = machine.emit_assembly(optimized(variant, _PTX_ENTRY, machine))
+        text = re.sub(_PRODUCT, _WIDE_PRODUCT, text)
         # The driver may fuse a multiply and an add unless each names its rounding.
         return re.sub(r"(\s(?:add|sub|mul))\.f", r"\1.rn.f", text).encode()
 

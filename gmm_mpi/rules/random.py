@@ -15,6 +15,7 @@ from gmm_mpi.rules.vector import Lanes
 
 INDEX_BITS = 48
 LAST_STEP = 2**INDEX_BITS - 1  # its random numbers make the hot start
+MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _WORD = 2**32 - 1
 
 
@@ -29,7 +30,7 @@ class Stream(NamedTuple):
 def _round(words: tuple[Lanes, ...], key: int, turn: int) -> tuple[Lanes, ...]:
     """Words stay in 64-bit lanes, whose upper halves hold rubbish that the multiplier ignores."""
     a, b, c, d = words
-    left, right = (a & _WORD) * 0xD2511F53, (c & _WORD) * 0xCD9E8D57
+    left, right = (a & _WORD) * MULTIPLIERS[0], (c & _WORD) * MULTIPLIERS[1]
     key0, key1 = key + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
     return (right >> 32) ^ (b ^ key0), right, (left >> 32) ^ (d ^ key1), left
 
