@@ -24,11 +24,11 @@ from gmm_mpi.spec import ChainSpec, Point
 from gmm_mpi.store.blocksums import reduce
 from gmm_mpi.store.parts import Arrays
 
-BATCH_SECONDS = 0.5  # of launches; long, since Python then visits every chain
-STRETCH = 4  # by which a batch may be longer, so as to end with a block
+BATCH_SECONDS = 1.5  # of launches; long, since Python then visits every chain
+STRETCH = 2  # by which a batch may be longer, so as to end with a block
 CREW_SITES, CREW_CHAINS = 2**25, 4096  # more would not fill a GPU better
 RECORD_BYTES = 1 << 30  # of a batch's measurements, on the device
-SLAB_ROWS = 1 << 19
+SLAB_ROWS = 1 << 20
 Owner = tuple[int, RunningChain, Stint]  # of a seat
 
 

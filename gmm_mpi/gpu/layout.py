@@ -98,6 +98,7 @@ class Layout(Packing):
             "label": Array(sites * clusters, np.uint32),
             "weight": Array(sites * asked.weighs, np.int32),
             "energy": Array(sites * clusters * bool(model.linear), np.int64),
+            "held": Array(2 * self.parts[0] * clusters, np.int64),
         } | {f"sums{parts}": Array(n * parts * asked.width, np.float64) for parts in self.parts}
 
     def nbytes(self) -> int:

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from gmm_mpi.engine.moves import move_of
 from gmm_mpi.gpu.compiler import Launch, launch
 from gmm_mpi.gpu.device import Device
-from gmm_mpi.gpu.kernels.cluster import flip_clusters, place_bonds, sum_energies, sum_weights
+from gmm_mpi.gpu.kernels.cluster import flip_clusters, place_bonds
+from gmm_mpi.gpu.kernels.cluster_sums import add_held, sum_energies, sum_weights
 from gmm_mpi.gpu.kernels.labels import Graph, merge
 from gmm_mpi.gpu.kernels.machine import Machine, tick
-from gmm_mpi.gpu.kernels.measure import Sheet, Waves, fold, measure
+from gmm_mpi.gpu.kernels.measure import FAN, Sheet, Waves, fold, measure
 from gmm_mpi.gpu.kernels.sweep import sweep
 from gmm_mpi.gpu.kernels.walls import add_walls
 from gmm_mpi.gpu.layout import Layout
@@ -22,6 +23,7 @@ from gmm_mpi.spec import Update
 # Merging odd rows first, then rows 2 apart and so on, keeps the trees low. It takes more launches,
 # and so is for this many quads or more.
 LEVELS, LEVELLED_QUADS = 3, 2**19
+QUEUE = 1024  # threads that may wait to add at one root
 
 
 class Stepper:
@@ -30,6 +32,7 @@ class Stepper:
     def __init__(self, layout: Layout, arrays: dict[str, NDArray], device: Device) -> None:
         self.layout, self.probes = layout, layout.probes()
         self.graph = Graph(np.int32(layout.plane), *(arrays[name] for name in Graph._fields[1:]))
+        self.held = arrays["held"]
         self.sheets = [
             Sheet(arrays[f"sums{parts}"], *np.array([0, parts, layout.asked.width]))
             for parts in layout.parts
@@ -52,13 +55,16 @@ class Stepper:
                     yield launch(sweep, quads, m, move_of(update), place, colour)
                 continue
             weighs = layout.asked.weighs and number == len(updates) - 1
-            yield launch(place_bonds, quads, m, self.graph, place, weighs)
+            patches, graph = chains * layout.parts[0], self.graph
+            yield launch(place_bonds, quads, m, graph, place)
             yield from self._merging(m, chains)
             if m.has_h:
-                yield launch(sum_energies, chains * layout.parts[0], m, self.graph, place)
-            elif weighs and record:
-                yield launch(sum_weights, chains * layout.parts[0], m, self.graph)
-            yield launch(flip_clusters, quads, m, self.graph, place)
+                yield launch(sum_energies, patches, m, graph, place, self.held)
+                yield self._adding_held(patches, graph.energy)
+            yield launch(flip_clusters, quads, m, graph, place, weighs)
+            if weighs and record:
+                yield launch(sum_weights, patches, m, graph, self.held)
+                yield self._adding_held(patches, graph.weight)
         if record:
             yield from self._measuring(m, chains, record)
 
@@ -68,6 +74,10 @@ class Stepper:
             if threads := len(range(first, chains * self.layout.rows, apart)) * self.layout.columns:
                 rows = np.int32(first), np.int32(apart)
                 yield launch(merge, threads, m.grid, m.clock, self.graph, *rows)
+
+    def _adding_held(self, patches: int, sums: NDArray) -> Launch:
+        each = min(-(-self.layout.parts[0] // QUEUE), FAN)
+        return launch(add_held, -(-patches // each), self.held, *np.array([patches, each]), sums)
 
     def _measuring(self, m: Machine, chains: int, record: Sheet) -> Iterator[Launch]:
         n, asked, sheets = m.wells.components, self.layout.asked, self.sheets

@@ -1,53 +1,31 @@
-"""The parts of a Swendsen-Wang flip that see the field: bonds, sums over clusters, and flips."""
+"""The parts of a Swendsen-Wang flip that see the field: bonds and flips."""
 
 import numpy as np
 
-from gmm_mpi.engine.flips import draw_flips, energies
-from gmm_mpi.engine.memory import Pointer, load, shifted, store
+from gmm_mpi.engine.flips import draw_flips
+from gmm_mpi.engine.memory import Pointer, shifted, store
 from gmm_mpi.engine.wells import componentwise, drawn_mirror, flip, load_all
+from gmm_mpi.gpu.kernels.cluster_sums import begin_weights
 from gmm_mpi.gpu.kernels.grid import (
-    PAIRS,
     SITES,
     Grid,
     Quad,
     beside,
     blocks_at,
+    in_site_order,
     is_second,
     own_draws,
-    own_patch,
     own_quad,
-    quad_at,
 )
-from gmm_mpi.gpu.kernels.labels import WORD, Graph, graph_of, root, run_start, runs_in
+from gmm_mpi.gpu.kernels.labels import WORD, Graph, graph_of, settled_roots, sites_of
 from gmm_mpi.gpu.kernels.machine import IDLE, UNMEASURED, Machine, fields_of, stream_of
-from gmm_mpi.gpu.kernels.threads import atomic_add, divide, wide
+from gmm_mpi.gpu.kernels.threads import gathered, local
 from gmm_mpi.rules import sites as rules
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import (
-    arange,
-    bits_of,
-    convert,
-    first_lane,
-    interleave,
-    lowest_bit,
-    splat,
-    total,
-    view,
-    where,
-)
+from gmm_mpi.rules.lanes import bits_of, convert, deinterleave, splat, view
+from gmm_mpi.rules.random import Stream
 from gmm_mpi.rules.vector import Lanes, Mask
 from gmm_mpi.rules.wells import Components, dot
-
-
-@inline
-def _in_site_order(quad: Quad, zero: Lanes, one: Lanes) -> Lanes:
-    """From the values of each colour."""
-    return interleave(one, zero) if is_second(quad, 0) else interleave(zero, one)
-
-
-@inline
-def _chosen(bits: int, lanes: Lanes) -> Mask:
-    return splat(bits, lanes) >> lanes & 1 != 0
 
 
 @componentwise
@@ -64,113 +42,52 @@ def _bonded(
     return rules.bond(own * behind, own_draws(m.grid, quad, view(half, np.uint32))) & quad.inside
 
 
-def place_bonds(thread: int, m: Machine, graphs: Graph, place: int, weighs: bool) -> None:
+@inline
+def _bonds(m: Machine, quad: Quad, phi: Pointer, stream: Stream, axis: int) -> int:
+    """A bit for each site that is bonded to the one before it."""
+    if axis >= m.grid.dim:
+        return 0
+    normal = drawn_mirror(m.wells, stream, splat(0, phi)).normal
+    low, high = blocks_at(quad, stream, axis)
+    zero = _bonded(m, quad, phi, normal, 0, axis, low)
+    return bits_of(in_site_order(quad, zero, _bonded(m, quad, phi, normal, 1, axis, high)))
+
+
+def place_bonds(thread: int, m: Machine, graphs: Graph, place: int) -> None:
     """Each run then begins as a cluster of its own."""
-    grid, wells = m.grid, m.wells
+    grid = m.grid
     chain, quad = own_quad(grid, thread)
     if m.clock.step[chain] == IDLE:
         return
-    phi, graph = fields_of(m, chain)[0].phi, graph_of(grid, graphs, chain)
-    stream, site, byte = stream_of(m, chain, place), 2 * quad.at, quad.number
-    normal = drawn_mirror(wells, stream, splat(0, phi)).normal
-    bits = 0
+    graph, site, byte = graph_of(grid, graphs, chain), 2 * quad.at, quad.number
+    own = m, quad, fields_of(m, chain)[0].phi, stream_of(m, chain, place)
+    # Written out, since a loop would take twice the registers.
+    bonds = _bonds(*own, 0), _bonds(*own, 1), _bonds(*own, 2), _bonds(*own, 3)
     for axis in range(grid.dim):
-        low, high = blocks_at(quad, stream, axis)
-        zero = _bonded(m, quad, phi, normal, 0, axis, low)
-        bits = bits_of(_in_site_order(quad, zero, _bonded(m, quad, phi, normal, 1, axis, high)))
-        graph.bonds[axis * graph.plane + byte] = bits
-    graph.starts[byte] = ~bits | (quad.column == 0 or site % WORD == 0)
-    lanes = arange(SITES, np.uint32)
-    store(graph.label, site, lanes + site)
+        graph.bonds[axis * graph.plane + byte] = bonds[axis]
+    graph.starts[byte] = ~bonds[grid.dim - 1] | (quad.column == 0 or site % WORD == 0)
+    store(graph.label, site, sites_of(quad))
     if m.has_h:
-        store(graph.energy, site, splat(0, convert(lanes, graph.energy)))
-    elif weighs and m.clock.row[chain] != UNMEASURED:
-        store(graph.weight, site, splat(0, lanes))
+        store(graph.energy, site, splat(0, convert(sites_of(quad), graph.energy)))
 
 
-@inline
-def _add_runs(
-    graph: Graph, quad: Quad, sums: Pointer, zero: Lanes, one: Lanes, held: tuple
-) -> tuple:
-    """Add each colour's values at their roots, but for the one root whose sum is `held` back.
-
-    That is the earliest so far, which tends to be the largest cluster's: all threads want it.
-    """
-    values = _in_site_order(quad, where(quad.inside, zero, 0), where(quad.inside, one, 0))
-    runs, (earliest, kept) = runs_in(graph, quad), held
-    while runs:
-        later, start = runs & runs - 1, run_start(graph, 2 * quad.at + lowest_bit(runs))
-        own = _chosen((later & -later) - (runs & -runs), arange(SITES, np.int32))
-        found, amount = root(graph.label, start), wide(total(where(own, values, 0)))
-        graph.label[start] = found  # a short cut for `flip_clusters`
-        if found == earliest:
-            kept += amount
-        else:
-            if found < earliest:
-                earliest, kept, found, amount = found, amount, earliest, kept
-            if amount:
-                atomic_add(sums, found, amount)
-        runs = later
-    return earliest, kept
-
-
-@inline
-def _energies(m: Machine, chain: int, normal: Components, at: int) -> Lanes:
-    (field, couplings), span = fields_of(m, chain), m.grid.span
-    phi, h = load_all(m.wells, field.phi, span, at), load_all(m.wells, couplings.h, span, at)
-    return energies(dot(phi, normal), dot(h, normal), m.numbers.energy_unit[chain])
-
-
-def sum_energies(thread: int, m: Machine, graphs: Graph, place: int) -> None:
-    """A patch's part of each cluster's Σhφ."""
-    grid = m.grid
-    chain, rows, column = own_patch(grid, thread)
-    if m.clock.step[chain] == IDLE or not m.numbers.energy_unit[chain]:
-        return
-    graph, held = graph_of(grid, graphs, chain), (2 * grid.span, 0)
-    normal = drawn_mirror(m.wells, stream_of(m, chain, place), splat(0, m.h)).normal
-    for row in rows:
-        quad = quad_at(grid, row, column)
-        zero = _energies(m, chain, normal, quad.at)
-        one = _energies(m, chain, normal, grid.span + quad.at)
-        held = _add_runs(graph, quad, graph.energy, zero, one, held)
-    atomic_add(graph.energy, held[0], held[1])
-
-
-def sum_weights(thread: int, m: Machine, graphs: Graph) -> None:
-    """A patch's part of each cluster's Σz."""
-    grid = m.grid
-    chain, rows, column = own_patch(grid, thread)
-    if m.clock.row[chain] == UNMEASURED:
-        return
-    z, graph, held = fields_of(m, chain)[0].z, graph_of(grid, graphs, chain), (2 * grid.span, 0)
-    for row in rows:
-        quad = quad_at(grid, row, column)
-        zero = convert(load(z, quad.at), graph.weight)
-        one = convert(load(z, grid.span + quad.at), graph.weight)
-        held = _add_runs(graph, quad, graph.weight, zero, one, held)
-    atomic_add(graph.weight, held[0], held[1])
-
-
-def flip_clusters(thread: int, m: Machine, graphs: Graph, place: int) -> None:
-    """Each run draws its root's flip for itself, which spares a pass over the labels."""
+def flip_clusters(thread: int, m: Machine, graphs: Graph, place: int, weighs: bool) -> None:
+    """Each site draws its root's flip for itself, which spares a pass over the labels."""
     grid = m.grid
     chain, quad = own_quad(grid, thread)
     if m.clock.step[chain] == IDLE:
         return
     field, graph = fields_of(m, chain)[0], graph_of(grid, graphs, chain)
     stream, like = stream_of(m, chain, place), splat(0, field.phi)
-    unit = m.numbers.energy_unit[chain] if m.has_h else 0.0
-    runs, flips, padding = runs_in(graph, quad), 0, SITES * grid.columns - 2 * grid.pairs
-    while runs:
-        lane = lowest_bit(runs)
-        site = first = root(graph.label, run_start(graph, 2 * quad.at + lane))
-        if padding:
-            first -= padding * divide(site, SITES * grid.columns)[0]
-        flipped = draw_flips(stream, arange(1, np.int64) + first, graph.energy, site, unit, like)
-        flips = flips & ~(-1 << lane) | wide(first_lane(flipped)) << lane
-        runs &= runs - 1
+    roots, padding = settled_roots(graph, quad), SITES * grid.columns - 2 * grid.pairs
+    unpadded = roots - padding * (roots // (SITES * grid.columns)) if padding else roots
+    unit, energy = m.numbers.energy_unit[chain] if m.has_h else 0.0, local(SITES, graph.energy)
+    if unit:
+        store(energy, 0, gathered(graph.energy, roots))
+    even, odd = deinterleave(draw_flips(stream, convert(unpadded, np.int64), energy, 0, unit, like))
     mirror = drawn_mirror(m.wells, stream, like)
     for colour in range(2):
-        chosen = _chosen(flips, 2 * arange(PAIRS, np.int32) + is_second(quad, colour))
+        chosen = (odd if is_second(quad, colour) else even) != 0
         flip(m.wells, mirror, field, grid.span, colour * grid.span + quad.at, chosen)
+    if weighs and m.clock.row[chain] != UNMEASURED:
+        begin_weights(grid, graph, quad, field.z, roots)

@@ -12,7 +12,7 @@ import numpy as np
 from gmm_mpi.engine.memory import Narrow, Pointer, load
 from gmm_mpi.gpu.kernels.threads import Real, Whole, divide, slid, wide
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import arange, convert, halves, splat, where
+from gmm_mpi.rules.lanes import arange, convert, halves, interleave, splat, where
 from gmm_mpi.rules.random import Stream, block_of, counter_of
 from gmm_mpi.rules.vector import Lanes, Mask
 
@@ -80,6 +80,12 @@ def own_patch(grid: Grid, thread: int) -> tuple[int, range, int]:
 def is_second(quad: Quad, colour: int) -> int:
     """1 if the site of this colour is its pair's second."""
     return (quad.x[0] + quad.x[1] + quad.x[2] + colour) & 1
+
+
+@inline
+def in_site_order(quad: Quad, zero: Lanes, one: Lanes) -> Lanes:
+    """From the values of each colour."""
+    return interleave(one, zero) if is_second(quad, 0) else interleave(zero, one)
 
 
 @inline

@@ -1,20 +1,29 @@
 """The clusters of a Swendsen-Wang flip, by a union-find that all threads work on at once.
 
 Sites are numbered in natural order, padding included. A *run* is a stretch of bonded sites in a
-row, within one aligned word of 32. Only a run's first site has a label, which names an earlier
-site of its cluster or itself. A root is thus its cluster's first site, whatever the threads' order.
+row, within one aligned word of 32. The label of a run's first site names an earlier site of its
+cluster, or itself. A root is thus its cluster's first site, whatever the threads' order.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.engine.memory import Pointer, retyped, shifted
+from gmm_mpi.engine.memory import Pointer, load_like, retyped, shifted, store
 from gmm_mpi.gpu.kernels.grid import PAIRS, SITES, Grid, Quad, next_row, quad_at
 from gmm_mpi.gpu.kernels.machine import IDLE, Clock
-from gmm_mpi.gpu.kernels.threads import Whole, atomic_min, divide, highest_bit, wide
+from gmm_mpi.gpu.kernels.threads import (
+    Whole,
+    atomic_min,
+    divide,
+    gathered,
+    highest_bit,
+    local,
+    wide,
+)
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import lowest_bit
+from gmm_mpi.rules.lanes import arange, bits_of, first_lane, lowest_bit, where
+from gmm_mpi.rules.vector import Lanes
 
 WORD = 32
 
@@ -44,38 +53,45 @@ def run_start(graph: Graph, site: int) -> int:
 
 
 @inline
-def runs_in(graph: Graph, quad: Quad) -> int:
-    """A bit for the first of the quad's sites in each run."""
-    return wide(graph.starts[quad.number]) | 1
+def sites_of(quad: Quad) -> Lanes:
+    return arange(SITES, np.uint32) + 2 * quad.at
 
 
 @inline
-def root(label: Pointer, site: int) -> int:
-    parent = wide(label[site])
-    while parent != site:
-        site, parent = parent, wide(label[parent])
-    return site
-
-
-@inline
-def _halving_root(label: Pointer, site: int) -> int:
-    """A race loses nothing: only sites that are no roots are written, and get an ancestor."""
-    parent = wide(label[site])
-    while parent != site:
-        grandparent = wide(label[parent])
-        if grandparent != parent:
-            label[site] = grandparent
-        site, parent = parent, grandparent
-    return site
+def settled_roots(graph: Graph, quad: Quad) -> Lanes:
+    """Of the quad's sites, once all is merged. They become their labels, as short cuts."""
+    first, node, starts = 2 * quad.at, sites_of(quad), graph.starts[quad.number]
+    parent = load_like(graph.label, first, node)
+    parent = where(node > first, parent, min(wide(first_lane(parent)), run_start(graph, first)))
+    while bits_of(parent != node):  # all climb at once, so that the loads overlap
+        climbs, node = parent != node, parent
+        parent = where(climbs, gathered(graph.label, where(climbs, node, 0)), node)
+    roots = local(SITES, graph.label)
+    store(roots, 0, node)
+    for lane in range(1, SITES):
+        roots[lane] = roots[lane] if starts >> lane & 1 else roots[lane - 1]
+    node = load_like(roots, 0, node)
+    store(graph.label, first, node)
+    return node
 
 
 @inline
 def _union(graph: Graph, one: int, other: int) -> None:
-    a = _halving_root(graph.label, run_start(graph, one))
-    b = _halving_root(graph.label, run_start(graph, other))
+    label, a, b = graph.label, run_start(graph, one), run_start(graph, other)
+    above_a, above_b = wide(label[a]), wide(label[b])
+    # Both climb at once, and halve their paths. A race loses nothing: only sites that are no roots
+    # are written, and get an ancestor.
+    while above_a != above_b and (above_a != a or above_b != b):
+        next_a, next_b = wide(label[above_a]), wide(label[above_b])
+        if next_a != above_a:
+            label[a] = next_a
+        if next_b != above_b:
+            label[b] = next_b
+        a, above_a, b, above_b = above_a, next_a, above_b, next_b
+    a, b = above_a, above_b
     while a != b:
         a, b = max(a, b), min(a, b)
-        was = wide(atomic_min(graph.label, a, b))
+        was = wide(atomic_min(label, a, b))
         a = b if was == a else was  # if another thread came first, go on from its choice
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmm_mpi.engine.fields import component_of
+from gmm_mpi.engine.fields import Field, component_of
 from gmm_mpi.engine.memory import Pointer, load, shifted
 from gmm_mpi.engine.probes import action_terms, linear_terms, twist_terms
 from gmm_mpi.engine.sums import (
@@ -21,6 +21,7 @@ from gmm_mpi.engine.sums import (
 from gmm_mpi.engine.wells import components
 from gmm_mpi.gpu.kernels.grid import (
     PAIRS,
+    SITES,
     Grid,
     Quad,
     both_beside,
@@ -83,8 +84,22 @@ def _in_double(quad: Quad, values: Lanes) -> Lanes:
 
 
 @inline
+def _both_and_excess(grid: Grid, quad: Quad, values: Pointer) -> tuple[Lanes, Lanes]:
+    """The pairs' sums, and their second sites' excess over their first."""
+    zero = convert(load(values, quad.at), np.float32)
+    one = convert(load(values, grid.span + quad.at), np.float32)
+    sign = 1 - 2 * is_second(quad, 0)
+    return _in_double(quad, zero + one), _in_double(quad, (one - zero) * sign)
+
+
+@inline
+def _turned(waves: Waves, at: int, amount: float) -> complex:
+    """A complex product would branch on infinities."""
+    return complex(amount * waves.cos[at], amount * waves.sin[at])
+
+
+@inline
 def _last_mode(waves: Waves, at: int, both: Lanes, excess: Lanes) -> complex:
-    """From the pairs' sums, and their second sites' excess over their first."""
     cos, sin = load(waves.cos, at), load(waves.sin, at)
     even, odd = both * waves.half_cos, excess * waves.half_sin
     return complex(total(even * cos - odd * sin), total(even * sin + odd * cos))
@@ -112,11 +127,43 @@ def _add_extras(m: Machine, asked: Asked, chain: int, a: int, quad: Quad, row: P
         row[TWIST + 1] += total(_in_double(quad, around))
 
 
+@inline
+def _add_modes(
+    grid: Grid, waves: Waves, field: Field, rows: range, column: int, row: Pointer
+) -> None:
+    last = grid.dim - 1
+    phi_both = phi_excess = z_both = z_excess = splat(0, row)
+    for number in rows:
+        quad = quad_at(grid, number, column)
+        phi, phi_more = _both_and_excess(grid, quad, field.phi)
+        z, z_more = _both_and_excess(grid, quad, field.z)
+        phi_both, phi_excess = phi_both + phi, phi_excess + phi_more
+        z_both, z_excess = z_both + z, z_excess + z_more
+        for axis in range(last):
+            at = axis * waves.length + quad.x[axis]
+            add_mode(row, axis, _turned(waves, at, total(phi)), _turned(waves, at, total(z)))
+    at = last * waves.length + PAIRS * column
+    phi_mode = _last_mode(waves, at, phi_both, phi_excess)
+    add_mode(row, last, phi_mode, _last_mode(waves, at, z_both, z_excess))
+
+
+@inline
+def _add_counts(m: Machine, asked: Asked, weight: Pointer, quad: int, row: Pointer) -> None:
+    """What the updates have left at a quad, which is counted through all chains."""
+    if asked.weighs:
+        for at in (SITES * quad, SITES * quad + PAIRS):
+            w = convert(load(weight, at), row)
+            row[MODES + 4 * m.grid.dim] += total(w * w)
+            row[MODES + 4 * m.grid.dim + 1] += total(w * w * (w * w))
+    row[Z_FLIPS] += m.changes[quad]
+    m.changes[quad] = 0  # also for the other components
+
+
 def measure(
     thread: int, m: Machine, asked: Asked, waves: Waves, weight: Pointer, a: int, sheet: Sheet
 ) -> None:
-    """One component of a patch."""
-    grid, wells, span, last = m.grid, m.wells, m.grid.span, m.grid.dim - 1
+    """One component of a patch, in several passes: one would take too many registers."""
+    grid, wells, span = m.grid, m.wells, m.grid.span
     chain, rows, column = own_patch(grid, thread)
     if m.clock.row[chain] == UNMEASURED:
         return
@@ -125,38 +172,18 @@ def measure(
     row, running = local(_ROOM, np.float64), start_sums(splat(0, field.phi))
     for place in range(asked.width):
         row[place] = 0
-    phi_both = phi_excess = z_both = z_excess = splat(0, row)
+    patch = thread - chain * grid.patches
     for number in rows:
         quad = quad_at(grid, number, column)
         near_phi = sum_neighbours(grid, quad, shifted(field.phi, span), 0)
         near = near_phi, sum_neighbours(grid, quad, shifted(field.z, span), 0)
         p = pair_at(couplings, wells, field, grid.dim, span, quad.at, near, waves.grains)
         running = add_sums(wells, running, p, quad.inside)
-
-        phi, z = _in_double(quad, p.phi0 + p.phi1), _in_double(quad, p.z0 + p.z1)
-        sign = 1 - 2 * is_second(quad, 0)
-        phi_both, z_both = phi_both + phi, z_both + z
-        phi_excess += _in_double(quad, (p.phi1 - p.phi0) * sign)
-        z_excess += _in_double(quad, (p.z1 - p.z0) * sign)
-        for axis in range(last):
-            at = axis * waves.length + quad.x[axis]
-            wave = complex(waves.cos[at], waves.sin[at])
-            add_mode(row, axis, total(phi) * wave, total(z) * wave)
-
-        pair = chain * span + quad.at
-        row[Z_FLIPS] += m.changes[pair // PAIRS]
-        m.changes[pair // PAIRS] = 0  # also for the other components
-        if asked.weighs:
-            for at in (2 * pair, 2 * pair + PAIRS):
-                w = convert(load(weight, at), row)
-                row[MODES + 4 * grid.dim] += total(w * w)
-                row[MODES + 4 * grid.dim + 1] += total(w * w * (w * w))
-
-    at, patch = last * waves.length + PAIRS * column, thread - chain * grid.patches
-    phi_mode = _last_mode(waves, at, phi_both, phi_excess)
-    add_mode(row, last, phi_mode, _last_mode(waves, at, z_both, z_excess))
     finish_sums(wells, running, grid.dim, 0.0 if patch else m.numbers.trace[chain], row)
-    for number in rows:  # apart, or the registers would not suffice
+    _add_modes(grid, waves, field, rows, column, row)
+    for number in rows:
+        _add_counts(m, asked, weight, (chain * grid.rows + number) * grid.columns + column, row)
+    for number in rows:
         _add_extras(m, asked, chain, a, quad_at(grid, number, column), shifted(row, asked.columns))
     result = row_in(sheet, components(wells), chain, 0, a, patch)
     for place in range(asked.width):

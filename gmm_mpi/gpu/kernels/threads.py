@@ -10,7 +10,7 @@ from numba.core import cgutils
 
 from gmm_mpi.engine.memory import Narrow
 from gmm_mpi.rules.lanes import operation
-from gmm_mpi.rules.vector import shuffle
+from gmm_mpi.rules.vector import Vector, shuffle
 
 # In annotations: NumPy's scalars, which are parameters where Python's would be compiled in.
 Whole = Any
@@ -48,6 +48,21 @@ def slid(first: Any, second: Any, count: Any) -> Any:
     """Of two vectors laid end to end, one that begins `count` lanes in."""
     order = range(count.literal_value, count.literal_value + first.count)
     return first, lambda _, builder, a, b, __: shuffle(builder, a, b, order)
+
+
+@operation
+def gathered(pointer: Any, index: Any) -> Any:
+    """The element at each lane's index, which is unsigned."""
+    kind = Vector(pointer.dtype, index.count)
+
+    def emit(context: Any, builder: Any, base: Any, indices: Any) -> Any:
+        result = context.get_constant_undef(kind)
+        for lane in map(_I32, range(kind.count)):
+            at = builder.zext(builder.extract_element(indices, lane), _I64)
+            result = builder.insert_element(result, builder.load(builder.gep(base, [at])), lane)
+        return result
+
+    return kind, emit
 
 
 @operation
