@@ -1,6 +1,6 @@
 """The speed of each path, through the Python API and `gmm_mpi run`, beside the alternatives.
 
-    python benchmarks/speed.py [WORD]    the cases whose names hold WORD; all take 10 minutes
+    python benchmarks/speed.py [WORD]    the cases whose names hold WORD; all take 15 minutes
 
 Needs a quiet machine, a C compiler, and the extra `bench` (mcising and peapods).
 """
@@ -24,7 +24,7 @@ from gmm_mpi.bench.timing import baseline_timer, build_baseline, chain_timer, ra
 
 np.seterr(invalid="ignore")  # peapods divides by its count of measurements, which may be 0
 ISING_TEMPERATURE = {2: 2.269185, 3: 4.511523}
-RARELY = 100
+RARELY = THERMALIZE = 100
 RUN_SECONDS = 1.5
 SIZES = {
     2: (8, 16, 18, 32, 50, 64, 130, 256, 1024, 4096),
@@ -77,7 +77,7 @@ def rival_timers(shape, update):
 def command_seconds(keys, steps, ranks):
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder, "study.toml")
-        table = keys | {"chains": 1, "thermalize": 100, "steps": steps}
+        table = keys | {"chains": 1, "thermalize": THERMALIZE, "steps": steps}
         study.write_text(
             "".join(f"{k} = {json.dumps(v, separators=(',', '='))}\n" for k, v in table.items())
         )
@@ -92,8 +92,8 @@ def through_run(keys, guesses, ranks=1):
     """Seconds per step, for each `measure_every` in `guesses`, less those of a run of one step."""
     start_up = min(command_seconds(keys, 1, ranks) for _ in range(2))  # the first may compile
     for every, guess in guesses.items():
-        steps = math.ceil(RUN_SECONDS / guess)
-        whole = command_seconds(keys | {"measure_every": min(every, steps)}, 1 + steps, ranks)
+        steps = max(math.ceil(RUN_SECONDS / guess), THERMALIZE)  # or its noise would swamp them
+        whole = command_seconds(keys | {"measure_every": every}, 1 + steps, ranks)
         yield (whole - start_up) / steps
 
 
