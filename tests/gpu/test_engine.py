@@ -100,13 +100,18 @@ def test_observables_and_parts_of_the_field(gpu):
     assert_same(chain, chain.sample(3), reference, reference.sample(3))
 
 
-@pytest.mark.parametrize("potential", [{}, {"potential": POTENTIALS["uneven"]}], ids=len)
-def test_chains_in_one_launch_have_their_own_couplings_disorder_and_steps(potential, device):
+@pytest.mark.parametrize(
+    ("options", "h"), [({}, 0.0), ({}, 0.1), ({"potential": POTENTIALS["uneven"]}, 0.1)]
+)
+def test_chains_in_one_launch_have_their_own_couplings_disorder_and_steps(
+    options, h, device, monkeypatch
+):
+    monkeypatch.setattr(steps, "QUEUE", 2)  # so that one thread adds for two chains
+    terms = {i: (Term("box", i * h),) * bool(h) for i in range(1, 4)}
     cases = [
-        spec((6, 10), v=0.8 + i / 10, sigma2=0.2 + i / 20, h=(Term("box", i / 9),), **potential)
-        for i in range(4)
+        spec((10, 22), v=0.8 + i / 10, sigma2=0.2 + i / 20, h=terms[i], **options) for i in terms
     ]
-    cases = [replace(case, realization=i) for i, case in enumerate(cases[1:])]
+    cases = [replace(case, realization=i) for i, case in enumerate(cases)]
     shared = trial.trusted_fleet(device, cases[0].point, len(cases))
     chains = [Chain(case, device=shared) for case in cases]
     stints = [Stint(7, range(1, 8, 3), True), Stint(0), Stint(4, range(4, 5), True)]

@@ -57,6 +57,7 @@ def test_every_kernel_assembles_and_rounds_as_the_cpu_does(kind, ptxas, tmp_path
         result = subprocess.run(command, capture_output=True, text=True)
         assert result.returncode == 0 and " 0 bytes spill stores" in result.stderr, result.stderr
         assert not re.findall(rb"\.approx|\.ftz|\.full|\s(?:add|sub|mul|mad)\.f|\scall|\.cas", code)
+        assert variant.kernel.__name__ != "place_bonds" or b", word, " in code  # a wide product
 
 
 def test_a_multiply_and_an_add_stay_apart():

@@ -86,3 +86,9 @@ def test_a_read_only_checkout_is_named(checkout):
     output, built = shell(checkout, script)
     assert " ".join(output).endswith("a checkout is not writable 1")
     assert not built
+
+
+def test_an_environment_that_cannot_be_rebuilt_is_kept(checkout):
+    script = "run/with-env true; rm ../micromamba; echo 3.99 > .python-version"
+    output, _ = shell(checkout, f"{script}; run/with-env true 2>&1; ls .env/bin")
+    assert " ".join(output).endswith("needs micromamba, mamba, conda or python3.99 python")
