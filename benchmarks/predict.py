@@ -42,11 +42,11 @@ LATTICES = {2: (32768, 1024), 3: (1024, 128)}  # the strong case's extent, and t
 LARGEST_TIMED = {2: 2048, 3: 128}
 BANDWIDTH = 1e10  # assumed, between nodes
 HALO_BYTES = {"heatbath": 4, "default": 6}  # for a face site and step
-# On 16 cores at commit d8d7f2d: the rounds of a step, the seconds of a site, and the efficiencies.
+# On 16 cores: the rounds of a step, the seconds of a site, and the efficiencies.
 MEASURED_SHAPES = (4096,) * 2, (1024,) * 2, (512,) * 2, (256,) * 3, (128,) * 3
 MEASURED = {
-    "heatbath": (2, 2.3e-9, (0.85, 0.73, 0.67, 0.82, 0.69)),
-    "default": (14, 7.9e-9, (0.91, 0.68, 0.65, 0.72, 0.67)),
+    "heatbath": (2, 3.9e-9, (0.92, 0.90, 0.80, 0.91, 0.79)),
+    "default": (14, 12e-9, (0.92, 0.73, 0.66, 0.85, 0.68)),
 }
 world = MPI.COMM_WORLD
 
@@ -65,7 +65,7 @@ def geometry(shape, ranks):
 
 
 def fit_waiting():
-    """The ranks' spread in speed, and the latency. That commit's face sites get their own costs."""
+    """The ranks' spread in speed, and the latency. That host's face sites get their own costs."""
     terms, losses = [], []
     for update, (count, site, efficiencies) in MEASURED.items():
         for shape, efficiency in zip(MEASURED_SHAPES, efficiencies, strict=True):

@@ -20,7 +20,7 @@ from gmm_mpi.model.action import SEAM
 from gmm_mpi.spec import Point
 
 PATCHES = 2**16  # of a large lattice: enough threads to fill a GPU
-DEPTHS = 4, 64  # of a patch
+DEPTHS = 8, 64  # of a patch
 
 
 class Array(NamedTuple):

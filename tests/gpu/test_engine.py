@@ -68,9 +68,9 @@ def test_the_stiffness(boundary, device):
 
 def test_a_large_lattice_merges_by_levels_and_adds_in_stages(device, monkeypatch):
     monkeypatch.setattr(steps, "LEVELLED_QUADS", 1)
-    monkeypatch.setattr(layout, "PATCHES", 4800)
-    case = spec((1030, 262), start="plus")
-    assert len(layout.Layout(case.point).parts) == 3 and layout.Layout(case.point).depth == 7
+    monkeypatch.setattr(layout, "PATCHES", 4300)
+    case = spec((1190, 262), start="plus")
+    assert len(layout.Layout(case.point).parts) == 3 and layout.Layout(case.point).depth == 9
     assert_follows_the_cpu(case, device, 10)
 
 
@@ -109,7 +109,7 @@ def test_chains_in_one_launch_have_their_own_couplings_disorder_and_steps(
     monkeypatch.setattr(steps, "QUEUE", 2)  # so that one thread adds for two chains
     terms = {i: (Term("box", i * h),) * bool(h) for i in range(1, 4)}
     cases = [
-        spec((10, 22), v=0.8 + i / 10, sigma2=0.2 + i / 20, h=terms[i], **options) for i in terms
+        spec((18, 22), v=0.8 + i / 10, sigma2=0.2 + i / 20, h=terms[i], **options) for i in terms
     ]
     cases = [replace(case, realization=i) for i, case in enumerate(cases)]
     shared = trial.trusted_fleet(device, cases[0].point, len(cases))
