@@ -11,7 +11,7 @@ import gmm_mpi
 from gmm_mpi.fss.results import ModelResult
 
 START = {"L": [16, 24, 32, 48], "sigma2": 0.2, "v": 0.84}
-TRUTH = {"v_c": 0.84109, "gamma_over_nu": 1.75, "beta_over_nu": 0.125, "one_over_nu": 1.0}
+TRUTH = {"v_c": 0.841083, "gamma_over_nu": 1.75, "beta_over_nu": 0.125, "one_over_nu": 1.0}
 
 
 class Trial(NamedTuple):
