@@ -152,6 +152,7 @@ class Sampler:
         timed_bytes, timed_seconds = self._largest_commit
         commit = unwritten * timed_seconds / timed_bytes + SETUP_SECONDS * len(worker.crew)
         waiting = max(3 * self._vote_seconds, self._batch_seconds)
+        waiting += worker.is_ahead * self._batch_seconds
         late = self.deadline.is_near(2 * max(commit, self._commit_seconds) + waiting)
         # A job is not ended on a far extrapolation: it times such a checkpoint first.
         guessed = unwritten > 4 * timed_bytes

@@ -78,24 +78,32 @@ class Worker:
     @property
     def wants_commit(self) -> bool:
         """Not collective."""
-        return self.buffer.borrows or 2 * self.buffer.nbytes > BUFFER_BYTES
+        return self.buffer.borrows or 2 * self.buffer.nbytes > self._buffer_bytes()
 
     @property
     def needs_commit(self) -> bool:
         """Not collective."""
-        return self.buffer.borrows or self.buffer.nbytes > BUFFER_BYTES
+        return self.buffer.borrows or self.buffer.nbytes > self._buffer_bytes()
 
     @property
     def unwritten(self) -> int:
         """Not collective. The bytes that a checkpoint would take."""
         return self.buffer.nbytes + sum(running.unwritten for running in self.crew)
 
-    # A GPU's worker has its own of these five.
+    # A GPU's worker has its own of these seven.
+    @property
+    def is_ahead(self) -> bool:
+        """Not collective. Whether a batch is under way, which `save` must wait for."""
+        return False
+
     def _dismiss(self) -> None:
         self.crew = []
 
     def _batch_seconds(self) -> float:
         return BATCH_SECONDS
+
+    def _buffer_bytes(self) -> int:
+        return BUFFER_BYTES
 
     def _next_crew(self) -> list[Assignment]:
         return [next(iter(self.queue.values()))]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
@@ -11,6 +12,7 @@ from gmm_mpi.rules.vector import Vector, call_llvm
 
 # An array in Python; inside a kernel, the bare address of its first element.
 Pointer = Any
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Narrow(types.CPointer):
@@ -101,6 +103,21 @@ def store(pointer: Any, index: Any, x: Any) -> Any:
             value = call_llvm(builder, "arithmetic.fence", value)
         first = element_address(builder, base, at, value.type)
         builder.store(value, first, align=_alignment(pointer, x.count))
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+@operation
+def prefetch(pointer: Any, index: Any) -> Any:
+    """Ask for the cache lines that a `load` would read. On a CPU any index is safe."""
+
+    def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
+        first = element_address(builder, base, at, ir.IntType(8))
+        signature = ir.FunctionType(ir.VoidType(), [first.type, _I32, _I32, _I32])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", (), signature)
+        for line in range(0, _lanes(pointer) * pointer.dtype.bitwidth // 8, 64):
+            builder.call(function, [builder.gep(first, [_I64(line)]), _I32(0), _I32(2), _I32(1)])
         return context.get_dummy_value()
 
     return types.none, emit

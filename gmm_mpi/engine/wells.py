@@ -61,7 +61,7 @@ class Signs(NamedTuple):
     @inline
     def set_well(self, field: Field, span: int, at: int, old: Well, new: Well, on: Mask) -> int:
         changed, z = (old.label ^ new.label) & on, load(field.z, at)
-        store(field.z, at, where(changed, -z, z))
+        store(field.z, at, z ^ where(changed, splat(-2, z), 0))  # ±1 differ in these bits
         return popcount(bits_of(changed))
 
     @inline

@@ -1,12 +1,8 @@
-"""From a kernel to code for any target.
-
-Numba gives LLVM IR for the kinds of a kernel's arguments. Python's own integers and booleans among
-them are then compiled in, so that branches on them vanish. Arrays and other numbers are parameters.
-"""
+"""From a kernel to code for any target, by way of the LLVM IR that Numba gives for it."""
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,13 +11,14 @@ from numba import types
 
 from gmm_mpi.engine.cache import kept
 from gmm_mpi.engine.memory import Narrow
+from gmm_mpi.gpu.launches import THREADS, Slot, Team, Variant
+from gmm_mpi.gpu.teams import team_text
 from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.random import MULTIPLIERS
 
-THREADS = 128  # in a block
 # An entry point calls `body` for its threads.
 _BODY = """
-define internal void @body(i64 %thread, {parameters}) alwaysinline {{
+define void @{body}(i64 %thread, {parameters}) alwaysinline {{
   %result = alloca ptr
   %error = alloca ptr
   call i32 @"{name}"(ptr %result, ptr %error, i64 %thread, {arguments}) alwaysinline
@@ -33,7 +30,19 @@ define \1 @atomic.\2.\1(ptr %place, \1 %x) alwaysinline {
   ret \1 %old
 }"""
 _PTX_ENTRY = f"""
-define ptx_kernel void @entry(i64 %count, PARAMETERS) {{
+define i32 @members() {{ ret i32 {THREADS} }}
+@shared = external addrspace(3) global [0 x i8], align 16
+define ptr @nearby(ptr %whole, i64 %offset) alwaysinline {{
+  %back = sub i64 0, %offset
+  %origin = getelementptr i8, ptr addrspacecast (ptr addrspace(3) @shared to ptr), i64 %back
+  ret ptr %origin
+}}
+define void @barrier() convergent alwaysinline {{
+  call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)
+  ret void
+}}
+declare void @body(i64 %thread, PARAMETERS) convergent
+define ptx_kernel void @entry(i64 %count, PARAMETERS) convergent {{
   %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
   %within = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %first = mul i32 %block, {THREADS}
@@ -48,44 +57,12 @@ end:
   ret void
 }}"""
 
+# LLVM would drop a prefetch.
+_PREFETCH = r"call void @llvm\.prefetch\.p0\(ptr[^%]*(%[^,]+),.*"
+_PTX_PREFETCH = r'call void asm sideeffect "prefetch.L2 [$0];", "l"(ptr \1)'
 # Philox multiplies 32-bit words. Left in 64 bits, each product would take a second instruction.
 _PRODUCT = rf"mul\.lo\.s64\s+(%\w+), (%\w+), ({MULTIPLIERS[0]}|{MULTIPLIERS[1]});"
 _WIDE_PRODUCT = r"{ .reg .u32 word; cvt.u32.u64 word, \2; mul.wide.u32 \1, word, \3; }"
-
-
-class Slot(NamedTuple):
-    """What the code depends on, of an argument that is a parameter."""
-
-    dtype: np.dtype
-    is_array: bool
-
-
-class Variant(NamedTuple):
-    """All that a kernel's code depends on."""
-
-    kernel: Function
-    form: tuple  # its arguments, with a Slot for each parameter
-
-
-class Launch(NamedTuple):
-    variant: Variant
-    threads: int
-    parameters: list[Any]
-
-
-def _form_of(x: Any, parameters: list[Any]) -> Any:
-    if isinstance(x, tuple):
-        return getattr(x, "_make", tuple)([_form_of(member, parameters) for member in x])
-    if isinstance(x, int):
-        return x
-    parameters.append(x := np.float64(x) if isinstance(x, float) else x)
-    return Slot(x.dtype, x.ndim > 0)
-
-
-def launch(kernel: Function, threads: int, *arguments: Any) -> Launch:
-    """Of `kernel(thread, *arguments)`, for each thread below `threads`."""
-    parameters: list[Any] = []
-    return Launch(Variant(kernel, _form_of(arguments, parameters)), int(threads), parameters)
 
 
 def _numba_type(form: Any) -> Any:
@@ -109,6 +86,8 @@ def _argument(number: int, leaf: Any) -> str:
     if not isinstance(leaf, Slot):
         return f"i8 {leaf:d}" if isinstance(leaf, bool) else f"i64 {leaf}"
     real = {"f": "float", "d": "double"}.get(leaf.dtype.char, f"i{8 * leaf.dtype.itemsize}")
+    if leaf.dtype == np.int32:
+        real += " range(i32 0, -2147483648)"  # a count, which then widens at no cost
     return f"{'ptr' if leaf.is_array else real} %p{number}"
 
 
@@ -127,23 +106,49 @@ def _portable(kernel: Function, form: tuple) -> tuple[str, str]:
     return name, re.sub(r"^target .*$|, !llvm\.loop !\d+", "", text, flags=re.M)
 
 
-def optimized(variant: Variant, entry: str, machine: binding.TargetMachine) -> binding.ModuleRef:
-    """With `entry`, whose PARAMETERS are filled in, as its only function."""
-    name, text = _portable(*variant)
-    arguments = [_argument(*pair) for pair in enumerate(_leaves(variant.form))]
-    parameters = ", ".join(argument for argument in arguments if "%" in argument)
-    text += _BODY.format(name=name, parameters=parameters, arguments=", ".join(arguments))
-    module = binding.parse_assembly(text + entry.replace("PARAMETERS", parameters))
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+def _hide_all_but(name: str, module: binding.ModuleRef) -> binding.ModuleRef:
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != "entry":
+        if not symbol.is_declaration and symbol.name != name:
             symbol.linkage = "internal"
+    return module
+
+
+def _parameters(form: tuple) -> list[str]:
+    return [_argument(*pair) for pair in enumerate(_leaves(form)) if isinstance(pair[1], Slot)]
+
+
+def _module(variant: Variant | Team, body: str) -> binding.ModuleRef:
+    """It defines the function `body`, of a thread's number and the parameters."""
+    parameters = _parameters(variant.form)
+    if isinstance(variant, Team):
+        module = binding.parse_assembly(team_text(variant, parameters))
+        for i, (stage, _) in enumerate(variant.stages):
+            module.link_in(_module(stage, f"body{i}"))
+        return module
+    name, text = _portable(*variant)
+    arguments = ", ".join(_argument(*pair) for pair in enumerate(_leaves(variant.form)))
+    text += _BODY.format(
+        body=body, name=name, parameters=", ".join(parameters), arguments=arguments
+    )
+    return _hide_all_but(body, binding.parse_assembly(text))
+
+
+def optimized(
+    variant: Variant | Team, entry: str, machine: binding.TargetMachine
+) -> binding.ModuleRef:
+    """With `entry`, whose PARAMETERS are filled in, as its only function."""
+    module = binding.parse_assembly(
+        entry.replace("PARAMETERS", ", ".join(_parameters(variant.form)))
+    )
+    module.link_in(_module(variant, "body"))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    _hide_all_but("entry", module)
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3))
     passes.getModulePassManager().run(module, passes)
     return module
 
 
-def ptx(variant: Variant, capability: int) -> bytes:
+def ptx(variant: Variant | Team, capability: int) -> bytes:
     """The driver compiles it on for any later GPU."""
     target = f"sm_{min(capability, 80)}"
 
@@ -152,9 +157,12 @@ def ptx(variant: Variant, capability: int) -> bytes:
         binding.initialize_all_asmprinters()
         nvidia = binding.Target.from_triple("nvptx64-nvidia-cuda")
         machine = nvidia.create_target_machine(target, opt=3)
-        text = machine.emit_assembly(optimized(variant, _PTX_ENTRY, machine))
+        code = re.sub(_PREFETCH, _PTX_PREFETCH, str(optimized(variant, _PTX_ENTRY, machine)))
+        text = machine.emit_assembly(binding.parse_assembly(code))
+        if variant.registers:
+            text = re.sub(r"\.entry entry\([^)]*\)", rf"\g<0> .maxnreg {variant.registers}", text)
         text = re.sub(_PRODUCT, _WIDE_PRODUCT, text)
         # The driver may fuse a multiply and an add unless each names its rounding.
         return re.sub(r"(\s(?:add|sub|mul))\.f", r"\1.rn.f", text).encode()
 
-    return kept(variant.kernel.__name__, (target, variant.form), make)
+    return kept(variant.key[0], (target, variant.key), make)

@@ -1,13 +1,14 @@
 """An NVIDIA GPU, through CuPy. This is all that the emulator does not run."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from gmm_mpi.errors import BadInput
-from gmm_mpi.gpu.compiler import THREADS, Launch, Variant, ptx
+from gmm_mpi.gpu.compiler import ptx
+from gmm_mpi.gpu.launches import THREADS, Launch, Team, Variant
 
 
 def _cupy() -> Any:
@@ -28,25 +29,31 @@ def _cupy() -> Any:
 class Gpu:
     def __init__(self, number: int) -> None:
         self.cupy = cupy = _cupy()
-        self.card, self._functions = cupy.cuda.Device(number), dict[Variant, Any]()
+        self.card, self._functions = cupy.cuda.Device(number), dict[Variant | Team, Any]()
         self.name = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
         self.zeros, self.put, self.fetch = cupy.zeros, cupy.asarray, cupy.asnumpy
 
     def free_bytes(self) -> float:
         return self.card.mem_info[0] + self.cupy.get_default_memory_pool().free_bytes()
 
-    def prepare(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        """As a graph, since small lattices would else wait for Python at every launch."""
-        cuda = self.cupy.cuda
-        for variant in {launch.variant for launch in launches} - self._functions.keys():
-            module = cuda.function.Module()
+    def _bound(self, launch: Launch) -> Callable[[], None]:
+        variant, threads, parameters, shared_bytes = launch
+        if not (function := self._functions.get(variant)):
+            module = self.cupy.cuda.function.Module()
             module.load(ptx(variant, int(self.card.compute_capability)))
-            self._functions[variant] = module.get_function("entry")
-        with cuda.Stream(non_blocking=True) as stream:
+            function = self._functions[variant] = module.get_function("entry")
+        blocks = -(-threads // THREADS)
+        arguments = np.int64(threads), *parameters
+        return partial(function, (blocks,), (THREADS,), arguments, shared_mem=shared_bytes)
+
+    def prepare(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """Several become a graph, since small lattices would else wait for Python at each."""
+        if len(calls := [*map(self._bound, launches)]) == 1:
+            return calls[0]
+        with self.cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
-            for variant, threads, parameters in launches:
-                blocks = -(-threads // THREADS)
-                self._functions[variant]((blocks,), (THREADS,), (np.int64(threads), *parameters))
+            for call in calls:
+                call()
             graph = stream.end_capture()
         return graph.launch  # on the current stream, like all else
 

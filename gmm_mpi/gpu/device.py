@@ -7,8 +7,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from gmm_mpi.errors import require_among
 from gmm_mpi.gpu import DEVICES, cuda
-from gmm_mpi.gpu.compiler import Launch
 from gmm_mpi.gpu.emulator import EMULATOR
+from gmm_mpi.gpu.launches import Launch
 
 
 class Device(Protocol):

@@ -10,9 +10,14 @@ from llvmlite import binding
 from numpy.typing import NDArray
 
 from gmm_mpi.engine.cache import PROCESSOR, kept
-from gmm_mpi.gpu.compiler import Launch, Variant, optimized
+from gmm_mpi.gpu.compiler import optimized
+from gmm_mpi.gpu.launches import Launch, Team, Variant
 
 _ENTRY = """
+define i32 @members() { ret i32 1 }
+define ptr @nearby(ptr %whole, i64 %offset) { ret ptr %whole }
+define void @barrier() { ret void }
+declare void @body(i64 %thread, PARAMETERS)
 define void @entry(ptr %order, i64 %count, PARAMETERS) {
 start:
   br label %test
@@ -32,11 +37,11 @@ end:
 
 
 @cache
-def _loaded(variant: Variant) -> binding.ExecutionEngine:
+def _loaded(variant: Variant | Team) -> binding.ExecutionEngine:
     machine = binding.Target.from_default_triple().create_target_machine(*PROCESSOR, jit=True)
     code = kept(
-        variant.kernel.__name__,
-        ("emulated", variant.form),
+        variant.key[0],
+        ("emulated", variant.key),
         lambda: machine.emit_object(optimized(variant, _ENTRY, machine)),
     )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)

@@ -8,10 +8,10 @@ from gmm_mpi.engine.fields import Field
 from gmm_mpi.engine.flips import energy_unit
 from gmm_mpi.engine.stint import Stint
 from gmm_mpi.engine.wells import Wells, plan_wells
-from gmm_mpi.gpu.compiler import launch
 from gmm_mpi.gpu.fleet import Fleet, Seat
 from gmm_mpi.gpu.kernels.machine import Numbers
 from gmm_mpi.gpu.kernels.measure import fingerprint
+from gmm_mpi.gpu.launches import launch
 from gmm_mpi.spec import ChainSpec, Point, key_of
 
 
@@ -56,5 +56,5 @@ class GpuEngine(Engine):
         device, grid = self.fleet.device, self.fleet.layout.grid
         result = device.zeros((1,), np.uint64)
         arguments = grid, values, signs, np.int64(key), result
-        device.prepare([launch(fingerprint, grid.patches, *arguments)])()
+        device.prepare([launch(fingerprint, grid.patches.number, *arguments)])()
         return int(device.fetch(result)[0])

@@ -1,7 +1,9 @@
 """Chains of one kind on a device, which take their steps in the same launches."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,26 @@ from gmm_mpi.engine.wells import Listed, Wells
 from gmm_mpi.gpu.device import Device
 from gmm_mpi.gpu.kernels.machine import Clock, Machine, Numbers
 from gmm_mpi.gpu.kernels.measure import Sheet
+from gmm_mpi.gpu.launches import THREADS
 from gmm_mpi.gpu.layout import Layout
 from gmm_mpi.gpu.steps import Stepper
 from gmm_mpi.measurements import regions, wall_sums
 from gmm_mpi.spec import Point, Update
+
+TEAM_STEPS = 100  # of one launch
+TEAM_SEATS = 16  # for which a team's code is worth compiling
+
+
+def suits_teams(point: Point, seats: int) -> bool:
+    """Whether each chain is best left to a *team*: one block of threads, for whole steps.
+
+    Other wells take too many registers, and long steps too much code. Where most members would be
+    idle, teams lose to full launches once there are chains enough for those.
+    """
+    quads = Layout(point).quads
+    if not point.model.potential.has_signs or len(point.update) > 4 or quads > 4 * THREADS:
+        return False
+    return seats >= TEAM_SEATS and (quads >= THREADS or seats <= 2048)
 
 
 def fleet_kind(point: Point) -> Hashable:
@@ -39,14 +57,15 @@ class Seat:
 class Fleet:
     """Each `GpuEngine` takes the next of its seats."""
 
-    def __init__(self, point: Point, seats: int, device: Device) -> None:
+    def __init__(self, point: Point, seats: int, device: Device, has_teams: bool) -> None:
         self.device, self.layout, self.seats = device, Layout(point), list[Seat]()
         self.layout.fetch, self.layout.put = device.fetch, device.put
         self.arrays = {
             name: device.zeros((seats, length), dtype)
             for name, (length, dtype) in self.layout.arrays().items()
         }
-        self._stepper, self._walls = Stepper(self.layout, self.arrays, device), wall_sums(point)
+        self._stepper = Stepper(self.layout, self.arrays, device, has_teams)
+        self._walls, self.has_teams = wall_sums(point), has_teams
 
     def field(self, seats: int | slice) -> Field:
         return Field(*(self.arrays[name][seats] for name in Field._fields))
@@ -75,6 +94,20 @@ class Fleet:
             self.layout.grid, clock, numbers, wells, field, *terms, self.arrays["changes"]
         )
 
+    def _starts(
+        self, m: Machine, updates: tuple[Update, ...], record: Sheet, is_measured: NDArray
+    ) -> Iterator[Callable[[], None]]:
+        """Each starts some of the steps. A chain sits out any beyond its own."""
+        step, prepare = partial(self._stepper.step, m, updates), self.device.prepare
+        if self.has_teams and updates == self.layout.point.update:
+            team = self._stepper.team(m, record, min(count := len(is_measured), TEAM_STEPS))
+            return repeat(prepare([team]), -(-count // TEAM_STEPS))
+        steps = {
+            measures: prepare([x for x in step(record if measures else None) if x.threads])
+            for measures in np.unique(is_measured)
+        }
+        return map(steps.__getitem__, is_measured)
+
     def run(
         self, stints: Sequence[Stint], first: int = 0, updates: tuple[Update, ...] = ()
     ) -> NDArray:
@@ -82,6 +115,12 @@ class Fleet:
 
         The record stays on the device. Its axes are seat, row, component and column.
         """
+        return self.begin(stints, first, updates)()
+
+    def begin(
+        self, stints: Sequence[Stint], first: int = 0, updates: tuple[Update, ...] = ()
+    ) -> Callable[[], NDArray]:
+        """The result ends `run`. Until then the fields are ahead of their seats' steps."""
         places, asked = slice(first, first + len(stints)), self.layout.asked
         m, pairs = self._machine(places, stints), [*zip(self.seats[places], stints, strict=True)]
         rows = max(len(stint.moments) for stint in stints)
@@ -93,20 +132,20 @@ class Fleet:
         is_measured = np.zeros(max(stint.steps for stint in stints), bool)
         for seat, (_, moments, _) in pairs:
             is_measured[moments.start - seat.step - 1 :: moments.step][: len(moments)] = True
-        steps = {
-            measures: self.device.prepare(
-                [*self._stepper.step(m, updates, sheet if measures else None)]
-            )
-            for measures in np.unique(is_measured)
-        }
-        try:
-            for measures in is_measured:
-                steps[measures]()
-        finally:  # an interrupt must not part the steps from the fields
+
+        def end() -> NDArray:
             ticks = int(self.device.fetch(m.clock.ticks)[0])
             for seat, stint in pairs:
                 seat.step += min(ticks, stint.steps)
-        return record
+            return record
+
+        try:
+            for start in self._starts(m, updates, sheet, is_measured):
+                start()
+        except BaseException:  # an interrupt must not part the steps from the fields
+            end()
+            raise
+        return end
 
     def parted(self, rows: NDArray, extras: bool) -> tuple[NDArray, NDArray]:
         """Rows of a record, on the device or off it, as `Engine.sample` gives them."""

@@ -14,13 +14,15 @@ from gmm_mpi.engine.sums import MODES, wave_numbers
 from gmm_mpi.gpu.kernels.grid import PAIRS, SITES, Grid
 from gmm_mpi.gpu.kernels.labels import WORD
 from gmm_mpi.gpu.kernels.measure import FAN, Asked
+from gmm_mpi.gpu.kernels.threads import Divisor
 from gmm_mpi.gpu.kernels.walls import LINE, Probe
+from gmm_mpi.gpu.launches import THREADS
 from gmm_mpi.measurements import FIRST_WALL, WALL_SUMS, standard_names, wall_sums
 from gmm_mpi.model.action import SEAM
 from gmm_mpi.spec import Point
 
 PATCHES = 2**16  # of a large lattice: enough threads to fill a GPU
-DEPTHS = 8, 64  # of a patch
+LONG_ROW = 32  # quads, for a patch to have consecutive rows
 
 
 class Array(NamedTuple):
@@ -34,7 +36,9 @@ class Layout(Packing):
         self.columns, self.rows = -(-point.shape[-1] // SITES), math.prod(point.shape[:-1])
         self.stored, self.ghosts = (*point.shape[:-1], PAIRS * self.columns), (0,) * self.dim
         self.span, self.quads = math.prod(self.stored), self.rows * self.columns
-        self.depth = min(max(self.quads // PATCHES, DEPTHS[0]), DEPTHS[1])
+        # A team's members all get a patch if they can. A patch's sums must be worth storing.
+        least = min(max(self.quads // THREADS, 2), 8)
+        self.depth = min(max(self.quads // PATCHES, least), 64)
         # The partial sums at each stage of adding, before the record gets them.
         self.parts = [-(-self.rows // self.depth) * self.columns]
         while self.parts[-1] > FAN:
@@ -45,11 +49,26 @@ class Layout(Packing):
     @cached_property
     def grid(self) -> Grid:
         pairs, seams = self.shape[-1] // 2, [SEAM[kind] for kind in self.point.model.boundary]
-        counts = pairs, self.columns, self.rows, self.span, self.depth, self.parts[0]
-        axes = (self.shape, np.int32), (strides(self.stored), np.int32), (seams, np.float32)
-        leading = (tuple(np.resize(values, AXES - 1).astype(kind)) for values, kind in axes)
-        numbers = *map(np.int32, counts), np.float32(seams[-1])
-        return Grid._make((self.dim, pairs % 2 == 1, *numbers, *leading))
+        extent, stride, seam = (
+            np.resize(values, AXES - 1) for values in (self.shape, strides(self.stored), seams)
+        )
+        is_long = self.columns >= LONG_ROW
+        return Grid(
+            dim=self.dim,
+            has_odd_rows=pairs % 2 == 1,
+            pairs=np.int32(pairs),
+            columns=Divisor.of(self.columns),
+            rows=Divisor.of(self.rows),
+            span=np.int32(self.span),
+            depth=np.int32(self.depth),
+            apart=Divisor.of(1 if is_long else self.parts[0] // self.columns),
+            lead=np.int32(self.depth if is_long else 1),
+            patches=Divisor.of(self.parts[0]),
+            last_seam=np.float32(seams[-1]),
+            extent=tuple(map(Divisor.of, extent)),
+            stride=tuple(stride.astype(np.int32)),
+            seam=tuple(seam.astype(np.float32)),
+        )
 
     @cached_property
     def asked(self) -> Asked:
@@ -76,7 +95,7 @@ class Layout(Packing):
         along = np.argmax(np.minimum(lines, LINE) * np.where(p.period[i], 1, LINE) * (lines > 1))
         lines[along] = -(-lines[along] // LINE)
         column = len(standard_names(self.point)) + FIRST_WALL + WALL_SUMS * p.first_wall[i]
-        axes = p.start[i], p.stop[i], p.centre[i], p.period[i], p.stride, lines
+        axes = p.start[i], p.stop[i], p.centre[i], p.period[i], p.stride, map(Divisor.of, lines)
         return Probe._make(
             (along, column, p.first_wall[i + 1] - p.first_wall[i], *map(tuple, axes))
         )
@@ -96,7 +115,6 @@ class Layout(Packing):
             "bonds": Array(self.dim * self.plane * clusters, np.uint8),
             "starts": Array(self.plane * clusters, np.uint8),
             "label": Array(sites * clusters, np.uint32),
-            "weight": Array(sites * asked.weighs, np.int32),
             "energy": Array(sites * clusters * bool(model.linear), np.int64),
             "held": Array(2 * self.parts[0] * clusters, np.int64),
         } | {f"sums{parts}": Array(n * parts * asked.width, np.float64) for parts in self.parts}

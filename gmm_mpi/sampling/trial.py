@@ -10,7 +10,7 @@ from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu.device import Device, Untrusted, open_device
 from gmm_mpi.gpu.engine import GpuEngine
 from gmm_mpi.gpu.estimates import require_room
-from gmm_mpi.gpu.fleet import Fleet, fleet_kind
+from gmm_mpi.gpu.fleet import Fleet, fleet_kind, suits_teams
 from gmm_mpi.gpu.kernels.grid import SITES
 from gmm_mpi.sampling.disorder import terms_of
 from gmm_mpi.spec import ChainSpec, Point
@@ -21,10 +21,10 @@ TOLERANCE = 1e-9  # of a sum: relative, or for each site
 _passed: set[tuple] = set()
 
 
-def _compare(spec: ChainSpec, device: Device) -> None:
+def _compare(spec: ChainSpec, device: Device, has_teams: bool) -> None:
     point, stint = spec.point, Stint(STEPS, range(2, STEPS + 1), True)
     engines: tuple[Engine, Engine] = (
-        GpuEngine(spec, Fleet(point, 1, device), *terms_of(spec)),
+        GpuEngine(spec, Fleet(point, 1, device, has_teams), *terms_of(spec)),
         CpuEngine(spec, None, (1,) * point.model.dim, *terms_of(spec)),
     )
     sums = [engine.sample(stint) for engine in engines]
@@ -36,15 +36,17 @@ def _compare(spec: ChainSpec, device: Device) -> None:
         raise Untrusted(device, "the sums over the lattice")
 
 
-def trusted_device(name: str, point: Point) -> Device:
+def trusted_device(name: str, point: Point, has_teams: bool = False) -> Device:
     """The trial's lattice is small, but its rows end alike, and so it has the same kernels."""
     require_room(point, (device := open_device(name)).free_bytes())
     shape = tuple(min(n, EXTENTS[point.model.dim] + n % SITES) for n in point.shape)
-    if (kind := (device, fleet_kind(small := replace(point, shape=shape)))) not in _passed:
-        _compare(ChainSpec(small, seed=0, start="hot"), device)
+    small = point if has_teams else replace(point, shape=shape)
+    if (kind := (device, fleet_kind(small), has_teams)) not in _passed:
+        _compare(ChainSpec(small, seed=0, start="hot"), device, has_teams)
         _passed.add(kind)
     return device
 
 
 def trusted_fleet(name: str, point: Point, seats: int) -> Fleet:
-    return Fleet(point, seats, trusted_device(name, point))
+    has_teams = suits_teams(point, seats)
+    return Fleet(point, seats, trusted_device(name, point, has_teams), has_teams)

@@ -12,6 +12,7 @@ from gmm_mpi import BadInput, Chain
 from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu import emulator, fleet, layout, steps
 from gmm_mpi.gpu.device import Untrusted
+from gmm_mpi.gpu.launches import Team
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
 from gmm_mpi.sampling import trial
@@ -44,6 +45,14 @@ def assert_follows_the_cpu(case, device, count=4):
     assert_same(chain, chain.sample(count), reference, reference.sample(count))
 
 
+def assert_take_the_same(shared, chains, references, stints):
+    record = shared.device.fetch(shared.run(stints))
+    for chain, reference, stint, rows in zip(chains, references, stints, record, strict=True):
+        parts = shared.parted(rows[: len(stint.moments)], stint.extras)
+        columns = named_columns(chain.spec.point, *parts)
+        assert_same(chain, columns, reference, reference.take(stint))
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_every_update_boundary_disorder_and_measurement(shape, device):
     for case in (
@@ -66,7 +75,7 @@ def test_the_stiffness(boundary, device):
     assert_follows_the_cpu(case, device)
 
 
-def test_a_large_lattice_merges_by_levels_and_adds_in_stages(device, monkeypatch):
+def test_a_large_lattice_merges_odd_rows_first_and_adds_in_stages(device, monkeypatch):
     monkeypatch.setattr(steps, "LEVELLED_QUADS", 1)
     monkeypatch.setattr(layout, "PATCHES", 4300)
     case = spec((1190, 262), start="plus")
@@ -115,13 +124,32 @@ def test_chains_in_one_launch_have_their_own_couplings_disorder_and_steps(
     shared = trial.trusted_fleet(device, cases[0].point, len(cases))
     chains = [Chain(case, device=shared) for case in cases]
     stints = [Stint(7, range(1, 8, 3), True), Stint(0), Stint(4, range(4, 5), True)]
-    record = shared.device.fetch(shared.run(stints))
-    for chain, stint, rows in zip(chains, stints, record, strict=True):
-        parts = shared.parted(rows[: len(stint.moments)], stint.extras)
-        reference = Chain(chain.spec)
-        assert_same(
-            chain, named_columns(chain.spec.point, *parts), reference, reference.take(stint)
-        )
+    assert_take_the_same(shared, chains, [*map(Chain, cases)], stints)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        spec((34, 46)),
+        with_defects((4, 6, 12), measure_every=3),
+    ],
+    ids=["clean", "defects"],
+)
+def test_teams_take_their_chains_through_many_steps_in_a_launch(case, device, monkeypatch):
+    monkeypatch.setattr(fleet, "TEAM_SEATS", 3)
+    monkeypatch.setattr(fleet, "TEAM_STEPS", 4)
+    shared = trial.trusted_fleet(device, case.point, 3)
+    chains = [Chain(replace(case, seed=seed), device=shared) for seed in range(3)]
+    references, prepared = [Chain(chain.spec) for chain in chains], set()
+    prepare = shared.device.prepare
+    monkeypatch.setattr(
+        shared.device, "prepare", lambda x: prepared.update(y.variant for y in x) or prepare(x)
+    )
+    for counts, extras in (((9, 0, 4), True), ((1, 6, 3), False)):
+        stints = [x.stint(n, extras=extras) for x, n in zip(chains, counts, strict=True)]
+        assert_take_the_same(shared, chains, references, stints)
+    # One code serves every batch, and so it is the one that the trial has run.
+    assert [isinstance(variant, Team) for variant in prepared].count(True) == 1
 
 
 @pytest.mark.parametrize("order", ["shuffled", "interleaved", "backward"])

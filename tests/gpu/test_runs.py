@@ -11,6 +11,7 @@ import pytest
 
 from gmm_mpi import BadInput, Study, load, run
 from gmm_mpi.campaign import gpu_worker
+from gmm_mpi.gpu import fleet
 from gmm_mpi.gpu.device import Untrusted
 from gmm_mpi.gpu.fleet import Fleet
 from gmm_mpi.measurements import EXTRAS
@@ -51,7 +52,8 @@ def test_a_study_is_the_same_on_a_gpu(name, gpu, tmp_path, monkeypatch):
     assert bool(summed) == ("block" in STUDIES[name])
 
 
-def test_chains_share_launches_and_their_rows_stay_on_the_device(mock_cupy, tmp_path):
+def test_chains_share_launches_and_their_rows_stay_on_the_device(mock_cupy, tmp_path, monkeypatch):
+    monkeypatch.setattr(fleet, "TEAM_SEATS", 100)
     run(study(L=6, chains=20, steps=2000, block=100, thermalize=0), tmp_path, device="gpu")
     assert 2000 < mock_cupy.state.graphs < 2200
     assert mock_cupy.state.fetched < 0.25 * 40 * 2000 * 144
@@ -73,9 +75,9 @@ def test_slow_python_does_not_shorten_the_batches(device, tmp_path, monkeypatch)
 def test_a_finished_crew_frees_its_memory_at_once(gpu, tmp_path, monkeypatch):
     fields, build = [], Fleet.__init__
 
-    def watched(self, point, seats, device):
+    def watched(self, *arguments):
         assert not any(field() is not None for field in fields)
-        build(self, point, seats, device)
+        build(self, *arguments)
         fields.append(weakref.ref(self.arrays["label"]))
 
     monkeypatch.setattr(gpu_worker, "CREW_CHAINS", 4)
@@ -99,8 +101,33 @@ def test_a_study_moves_between_devices(device, tmp_path):
 def test_small_crews_and_records_and_constant_checkpoints(device, tmp_path, monkeypatch):
     monkeypatch.setattr(gpu_worker, "CREW_CHAINS", 4)
     monkeypatch.setattr(gpu_worker, "BUFFER_BYTES", 1 << 16)
+    monkeypatch.setattr(gpu_worker, "RAW_BYTES", 1 << 15)
     run(study(L=6), tmp_path / "gpu", device=device, checkpoint_every=0)
     run(study(L=6), tmp_path / "cpu")
+    require_same(tmp_path / "gpu", tmp_path / "cpu")
+
+
+@pytest.mark.parametrize("snapshot_every", [0, 30])
+def test_teams_go_ahead_of_commits_and_a_stop_loses_nothing(
+    snapshot_every, device, tmp_path, monkeypatch
+):
+    ahead, save = [], gpu_worker.GpuWorker.save
+
+    def watched(self, large_too):
+        ahead.append(self.is_ahead)
+        save(self, large_too)
+        if sum(ahead) == 2:
+            signal.raise_signal(signal.SIGUSR1)
+
+    monkeypatch.setattr(fleet, "TEAM_SEATS", 2)
+    monkeypatch.setattr(gpu_worker, "BUFFER_BYTES", 1)
+    monkeypatch.setattr(gpu_worker, "_steps_for", lambda *_: 10)
+    monkeypatch.setattr(gpu_worker.GpuWorker, "save", watched)
+    own = study(L=6, steps=205, thermalize=3, block=5, snapshot_every=snapshot_every)
+    stopped = run(own, tmp_path / "gpu", device=device).reason == "signal"
+    assert stopped == any(ahead) == (not snapshot_every)  # a snapshot needs the field to wait
+    assert run(own, tmp_path / "gpu", device=device).complete
+    run(own, tmp_path / "cpu")
     require_same(tmp_path / "gpu", tmp_path / "cpu")
 
 
@@ -110,9 +137,9 @@ def test_a_signal_stops_a_crew_in_good_order(device, tmp_path, monkeypatch):
             signal.raise_signal(signal.SIGUSR1)
         return honest(self, stints, *rest)
 
-    honest = Fleet.run
+    honest = Fleet.begin
     with monkeypatch.context() as patch:
-        patch.setattr(Fleet, "run", signalled)
+        patch.setattr(Fleet, "begin", signalled)
         assert run(study(block=7), tmp_path / "moved", device=device).reason == "signal"
     assert sum(bool(chain.checksum) for chain in load(tmp_path / "moved").chains) == 6
     for name in ("moved", "still"):

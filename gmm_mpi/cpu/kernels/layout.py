@@ -11,8 +11,7 @@ global lattice, and fits the first-level cache. All tiles share one table of lan
 
 from typing import NamedTuple
 
-from gmm_mpi.cpu.kernels.memory import prefetch
-from gmm_mpi.engine.memory import Pointer, load, shifted, store
+from gmm_mpi.engine.memory import Pointer, load, prefetch, shifted, store
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import LANES, mask_of, where
 from gmm_mpi.rules.vector import Lanes, Mask

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from gmm_mpi.engine.cache import KernelCache, has_feature
-from gmm_mpi.engine.memory import element_address, loading
+from gmm_mpi.engine.memory import loading
 from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.lanes import LANES, operation
 
@@ -76,21 +76,6 @@ def align_stack() -> Any:
     def emit(context: Any, builder: Any) -> Any:
         builder.function.attributes.alignstack = 64
         builder.function.attributes.add("noinline")
-        return context.get_dummy_value()
-
-    return types.none, emit
-
-
-@operation
-def prefetch(pointer: Any, index: Any) -> Any:
-    """Ask for the cache lines that a `load` would read. Any index is safe."""
-
-    def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
-        first = element_address(builder, base, at, ir.IntType(8))
-        signature = ir.FunctionType(ir.VoidType(), [first.type, _I32, _I32, _I32])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", (), signature)
-        for line in range(0, LANES * pointer.dtype.bitwidth // 8, 64):
-            builder.call(function, [builder.gep(first, [_I64(line)]), _I32(0), _I32(2), _I32(1)])
         return context.get_dummy_value()
 
     return types.none, emit

@@ -7,10 +7,10 @@ import numpy as np
 from gmm_mpi.cpu.kernels.bits import within
 from gmm_mpi.cpu.kernels.draws import draw, fill_normals
 from gmm_mpi.cpu.kernels.layout import ROOM, Layout, Scratch, sum_neighbours
-from gmm_mpi.cpu.kernels.memory import align_stack, kernel, prefetch
+from gmm_mpi.cpu.kernels.memory import align_stack, kernel
 from gmm_mpi.engine import wells as kinds
 from gmm_mpi.engine.fields import Couplings, Field
-from gmm_mpi.engine.memory import load, shifted, store
+from gmm_mpi.engine.memory import load, prefetch, shifted, store
 from gmm_mpi.engine.moves import (
     DRAWS_PHI,
     MOVES_Z,

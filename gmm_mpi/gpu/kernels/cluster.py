@@ -3,9 +3,9 @@
 import numpy as np
 
 from gmm_mpi.engine.flips import draw_flips
-from gmm_mpi.engine.memory import Pointer, shifted, store
+from gmm_mpi.engine.memory import Pointer, prefetch, shifted, store
 from gmm_mpi.engine.wells import componentwise, drawn_mirror, flip, load_all
-from gmm_mpi.gpu.kernels.cluster_sums import begin_weights
+from gmm_mpi.gpu.kernels.cluster_sums import with_weights
 from gmm_mpi.gpu.kernels.grid import (
     SITES,
     Grid,
@@ -17,7 +17,15 @@ from gmm_mpi.gpu.kernels.grid import (
     own_draws,
     own_quad,
 )
-from gmm_mpi.gpu.kernels.labels import WORD, Graph, graph_of, settled_roots, sites_of
+from gmm_mpi.gpu.kernels.labels import (
+    WORD,
+    Graph,
+    first_labels,
+    graph_of,
+    parents,
+    roots_of,
+    sites_of,
+)
 from gmm_mpi.gpu.kernels.machine import IDLE, UNMEASURED, Machine, fields_of, stream_of
 from gmm_mpi.gpu.kernels.threads import gathered, local
 from gmm_mpi.rules import sites as rules
@@ -43,30 +51,33 @@ def _bonded(
 
 
 @inline
-def _bonds(m: Machine, quad: Quad, phi: Pointer, stream: Stream, axis: int) -> int:
+def _bonds(
+    m: Machine, quad: Quad, phi: Pointer, stream: Stream, normal: Components, axis: int
+) -> int:
     """A bit for each site that is bonded to the one before it."""
     if axis >= m.grid.dim:
         return 0
-    normal = drawn_mirror(m.wells, stream, splat(0, phi)).normal
     low, high = blocks_at(quad, stream, axis)
     zero = _bonded(m, quad, phi, normal, 0, axis, low)
     return bits_of(in_site_order(quad, zero, _bonded(m, quad, phi, normal, 1, axis, high)))
 
 
 def place_bonds(thread: int, m: Machine, graphs: Graph, place: int) -> None:
-    """Each run then begins as a cluster of its own."""
+    """And the labels that merging begins with."""
     grid = m.grid
     chain, quad = own_quad(grid, thread)
     if m.clock.step[chain] == IDLE:
         return
     graph, site, byte = graph_of(grid, graphs, chain), 2 * quad.at, quad.number
-    own = m, quad, fields_of(m, chain)[0].phi, stream_of(m, chain, place)
+    phi, stream = fields_of(m, chain)[0].phi, stream_of(m, chain, place)
+    own = m, quad, phi, stream, drawn_mirror(m.wells, stream, splat(0, phi)).normal
     # Written out, since a loop would take twice the registers.
     bonds = _bonds(*own, 0), _bonds(*own, 1), _bonds(*own, 2), _bonds(*own, 3)
     for axis in range(grid.dim):
         graph.bonds[axis * graph.plane + byte] = bonds[axis]
-    graph.starts[byte] = ~bonds[grid.dim - 1] | (quad.column == 0 or site % WORD == 0)
-    store(graph.label, site, sites_of(quad))
+    starts = (~bonds[grid.dim - 1] | (quad.column == 0 or site % WORD == 0)) & 255
+    graph.starts[byte] = starts
+    store(graph.label, site, first_labels(grid, quad, starts, bonds[max(grid.dim - 2, 0)]))
     if m.has_h:
         store(graph.energy, site, splat(0, convert(sites_of(quad), graph.energy)))
 
@@ -79,15 +90,21 @@ def flip_clusters(thread: int, m: Machine, graphs: Graph, place: int, weighs: bo
         return
     field, graph = fields_of(m, chain)[0], graph_of(grid, graphs, chain)
     stream, like = stream_of(m, chain, place), splat(0, field.phi)
-    roots, padding = settled_roots(graph, quad), SITES * grid.columns - 2 * grid.pairs
-    unpadded = roots - padding * (roots // (SITES * grid.columns)) if padding else roots
+    for at in (quad.at, grid.span + quad.at):  # they then arrive while the labels are followed
+        prefetch(field.phi, at)
+        prefetch(field.z, at)
     unit, energy = m.numbers.energy_unit[chain] if m.has_h else 0.0, local(SITES, graph.energy)
+    roots = parents(graph, quad) if unit else roots_of(graph, quad)  # see `sum_energies`
     if unit:
         store(energy, 0, gathered(graph.energy, roots))
+    length = SITES * grid.columns.number
+    padding = length - 2 * grid.pairs
+    unpadded = roots - padding * (roots // length) if padding else roots
     even, odd = deinterleave(draw_flips(stream, convert(unpadded, np.int64), energy, 0, unit, like))
     mirror = drawn_mirror(m.wells, stream, like)
     for colour in range(2):
         chosen = (odd if is_second(quad, colour) else even) != 0
         flip(m.wells, mirror, field, grid.span, colour * grid.span + quad.at, chosen)
     if weighs and m.clock.row[chain] != UNMEASURED:
-        begin_weights(grid, graph, quad, field.z, roots)
+        roots = with_weights(grid, quad, field.z, roots)
+    store(graph.label, 2 * quad.at, roots)  # short cuts for other threads, too

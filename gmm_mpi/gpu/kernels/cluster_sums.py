@@ -3,6 +3,9 @@
 Threads that add at one place wait in line, and nearly all would add at the largest cluster's root.
 So a thread *holds back* its sum for the earliest root that it meets, which tends to be that one.
 `add_held` then adds the held sums of many threads at once.
+
+A cluster's *weight* Σz is kept in its root's label, added to the number of sites. That is never
+below the root's own number, since no site of the cluster comes before it.
 """
 
 import numpy as np
@@ -10,12 +13,12 @@ import numpy as np
 from gmm_mpi.engine.flips import energies
 from gmm_mpi.engine.memory import Pointer, load, load_like, store
 from gmm_mpi.engine.wells import drawn_mirror, load_all
-from gmm_mpi.gpu.kernels.grid import SITES, Grid, Quad, in_site_order, own_patch, quad_at
-from gmm_mpi.gpu.kernels.labels import Graph, graph_of, settled_roots, sites_of
+from gmm_mpi.gpu.kernels.grid import SITES, Grid, Quad, in_site_order, own_patch, quad_in
+from gmm_mpi.gpu.kernels.labels import Graph, graph_of, parents, roots_of, sites_of
 from gmm_mpi.gpu.kernels.machine import IDLE, UNMEASURED, Machine, fields_of, stream_of
 from gmm_mpi.gpu.kernels.threads import atomic_add, local, wide
 from gmm_mpi.rules.jit import inline
-from gmm_mpi.rules.lanes import convert, splat, where
+from gmm_mpi.rules.lanes import convert, splat, view, where
 from gmm_mpi.rules.vector import Lanes
 from gmm_mpi.rules.wells import Components, dot
 
@@ -73,17 +76,18 @@ def _energies(m: Machine, chain: int, normal: Components, quad: Quad, colour: in
 
 
 def sum_energies(thread: int, m: Machine, graphs: Graph, place: int, slots: Pointer) -> None:
-    """A patch's part of each cluster's Σhφ."""
+    """A patch's part of each cluster's Σhφ. Its labels become roots."""
     grid = m.grid
-    chain, rows, column = own_patch(grid, thread)
+    chain, patch = own_patch(grid, thread)
     if m.clock.step[chain] == IDLE or not m.numbers.energy_unit[chain]:
         return
     graph, held = graph_of(grid, graphs, chain), _NOTHING
     normal = drawn_mirror(m.wells, stream_of(m, chain, place), splat(0, m.h)).normal
-    for row in rows:
-        quad = quad_at(grid, row, column)
+    for turn in range(patch.depth):
+        quad = quad_in(grid, patch, turn)
         zero, one = _energies(m, chain, normal, quad, 0), _energies(m, chain, normal, quad, 1)
-        roots = settled_roots(graph, quad)
+        roots = roots_of(graph, quad)
+        store(graph.label, 2 * quad.at, roots)
         held = _add_sites(graph.energy, roots, in_site_order(quad, zero, one), held)
     _leave(grid, slots, thread, chain, held)
 
@@ -95,21 +99,29 @@ def _signs(grid: Grid, quad: Quad, z: Pointer) -> Lanes:
 
 
 @inline
-def begin_weights(grid: Grid, graph: Graph, quad: Quad, z: Pointer, roots: Lanes) -> None:
-    """With the roots' own z, since most clusters have no other site."""
-    store(graph.weight, 2 * quad.at, where(roots != sites_of(quad), 0, _signs(grid, quad, z)))
+def with_weights(grid: Grid, quad: Quad, z: Pointer, roots: Lanes) -> Lanes:
+    """Labels in which each root has its own z as its weight. Most clusters have no other site."""
+    own = view(_signs(grid, quad, z), np.uint32) + 2 * grid.span
+    return where(roots != sites_of(quad), roots, own)
+
+
+@inline
+def weights_at(grid: Grid, graph: Graph, quad: Quad) -> Lanes:
+    """Σz of the clusters whose roots are the quad's sites, and else 0."""
+    label = load_like(graph.label, 2 * quad.at, sites_of(quad))
+    return view(where(label < sites_of(quad), 0, label - 2 * grid.span), np.int32)
 
 
 def sum_weights(thread: int, m: Machine, graphs: Graph, slots: Pointer) -> None:
     """A patch's part of each cluster's Σz, once the labels are roots."""
     grid = m.grid
-    chain, rows, column = own_patch(grid, thread)
+    chain, patch = own_patch(grid, thread)
     if m.clock.row[chain] == UNMEASURED:
         return
     z, graph, held = fields_of(m, chain)[0].z, graph_of(grid, graphs, chain), _NOTHING
-    for row in rows:
-        quad = quad_at(grid, row, column)
-        roots = load_like(graph.label, 2 * quad.at, sites_of(quad))
+    for turn in range(patch.depth):
+        quad = quad_in(grid, patch, turn)
+        roots = parents(graph, quad)
         others = where(roots != sites_of(quad), _signs(grid, quad, z), 0)
-        held = _add_sites(graph.weight, roots, others, held)
+        held = _add_sites(graph.label, roots, others, held)
     _leave(grid, slots, thread, chain, held)

@@ -2,7 +2,8 @@
 
 A *row* is a line along the last axis. It is padded to whole *quads* of four pairs, which are one
 vector of each colour. There are no ghosts. A thread has one quad, or for sums a *patch*: the quads
-of one column in several rows.
+of one column in several rows. If rows are short those lie apart, so that neighbouring threads still
+read neighbouring memory.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.engine.memory import Narrow, Pointer, load
-from gmm_mpi.gpu.kernels.threads import Real, Whole, divide, slid, wide
+from gmm_mpi.gpu.kernels.threads import Divisor, Real, Whole, divide, short, slid, wide
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import arange, convert, halves, interleave, splat, where
 from gmm_mpi.rules.random import Stream, block_of, counter_of
@@ -27,14 +28,16 @@ class Grid(NamedTuple):
     dim: int
     has_odd_rows: bool
     pairs: Whole  # of a row, without padding
-    columns: Whole  # its quads
-    rows: Whole
+    columns: Divisor  # its quads
+    rows: Divisor
     span: Whole
     depth: Whole  # the rows of a patch
-    patches: Whole
+    apart: Divisor  # from one of them to the next
+    lead: Whole  # from its first row to that of the patch below
+    patches: Divisor
     last_seam: Real  # the factor on the link around the lattice: 1, −1 or 0
     # For three axes before the last:
-    extent: tuple[Whole, ...]
+    extent: tuple[Divisor, ...]
     stride: tuple[Whole, ...]
     seam: tuple[Real, ...]
 
@@ -48,6 +51,13 @@ class Quad(NamedTuple):
     inside: Mask  # the lanes that hold sites
 
 
+class Patch(NamedTuple):
+    number: int
+    first: int  # row
+    depth: int
+    column: int
+
+
 @inline
 def quad_at(grid: Grid, row: int, column: int) -> Quad:
     x, y, w = row, 0, 0
@@ -55,9 +65,10 @@ def quad_at(grid: Grid, row: int, column: int) -> Quad:
         x, w = divide(x, grid.extent[2])
     if grid.dim > 2:
         x, y = divide(x, grid.extent[1])
-    number, before = row * grid.columns + column, PAIRS * column
+    number, before = short(row * grid.columns.number + column), PAIRS * column
     inside = arange(PAIRS, np.int32) < grid.pairs - before
-    return Quad(number, PAIRS * number, column, (x, y, w), row * grid.pairs + before, inside)
+    at, first = short(PAIRS * number), short(row * grid.pairs + before)
+    return Quad(number, at, column, (x, y, w), first, inside)
 
 
 @inline
@@ -69,11 +80,18 @@ def own_quad(grid: Grid, thread: int) -> tuple[int, Quad]:
 
 
 @inline
-def own_patch(grid: Grid, thread: int) -> tuple[int, range, int]:
-    """Its chain, rows and column."""
-    chain, patch = divide(thread, grid.patches)
-    band, column = divide(patch, grid.columns)
-    return chain, range(band * grid.depth, min((band + 1) * grid.depth, grid.rows)), column
+def own_patch(grid: Grid, thread: int) -> tuple[int, Patch]:
+    """With its chain."""
+    chain, number = divide(thread, grid.patches)
+    band, column = divide(number, grid.columns)
+    first = short(band * grid.lead)
+    depth = min(divide(grid.rows.number - 1 - first, grid.apart)[0] + 1, grid.depth)
+    return chain, Patch(number, first, depth, column)
+
+
+@inline
+def quad_in(grid: Grid, patch: Patch, turn: int) -> Quad:
+    return quad_at(grid, short(patch.first + turn * grid.apart.number), patch.column)
 
 
 @inline
@@ -91,9 +109,9 @@ def in_site_order(quad: Quad, zero: Lanes, one: Lanes) -> Lanes:
 @inline
 def next_row(grid: Grid, quad: Quad, axis: int, sign: int) -> tuple[int, Real]:
     """The place of the quad one step backward or forward, and the factor on the links to it."""
-    extent, step, seam = grid.extent[axis], sign * grid.stride[axis], grid.seam[axis]
+    extent, step, seam = grid.extent[axis].number, sign * grid.stride[axis], grid.seam[axis]
     wraps = quad.x[axis] == (extent - 1) * (sign > 0)
-    return quad.at + step - (step * extent & -wide(wraps)), seam if wraps else _ONE
+    return short(quad.at + step - (step * extent & -wide(wraps))), seam if wraps else _ONE
 
 
 @inline
@@ -103,14 +121,14 @@ def beside(grid: Grid, quad: Quad, other: Pointer, colour: int, axis: int, sign:
         at, seam = next_row(grid, quad, axis, sign)
         return convert(load(other, at), np.float32) * seam
     # No branches, so that all of a thread's loads are under way at once.
-    same, before = convert(load(other, quad.at), np.float32), PAIRS * quad.column
+    same, before = convert(load(other, quad.at), np.float32), short(PAIRS * quad.column)
     if sign < 0:
         wraps = before == 0
-        edge = splat(other[quad.at - 1 + (grid.pairs & -wide(wraps))], same)
+        edge = splat(other[short(quad.at - 1 + (grid.pairs & -wide(wraps)))], same)
         moved = slid(edge * (grid.last_seam if wraps else _ONE), same, 3)
     else:
         wraps = before + PAIRS >= grid.pairs
-        edge = splat(other[quad.at + PAIRS - (before + PAIRS & -wide(wraps))], same)
+        edge = splat(other[short(quad.at + PAIRS - (before + PAIRS & -wide(wraps)))], same)
         edge *= grid.last_seam if wraps else _ONE
         moved = where(arange(PAIRS, np.int32) < grid.pairs - before - 1, slid(same, edge, 1), edge)
     return moved if is_second(quad, colour) == (sign > 0) else same

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmm_mpi.engine.fields import Field, component_of
-from gmm_mpi.engine.memory import Pointer, load, shifted
+from gmm_mpi.engine.memory import Pointer, load, prefetch, shifted
 from gmm_mpi.engine.probes import action_terms, linear_terms, twist_terms
 from gmm_mpi.engine.sums import (
     MODES,
@@ -19,19 +19,20 @@ from gmm_mpi.engine.sums import (
     start_sums,
 )
 from gmm_mpi.engine.wells import components
+from gmm_mpi.gpu.kernels.cluster_sums import weights_at
 from gmm_mpi.gpu.kernels.grid import (
     PAIRS,
-    SITES,
     Grid,
     Quad,
     both_beside,
     is_second,
     own_patch,
-    quad_at,
+    quad_in,
     sum_neighbours,
 )
+from gmm_mpi.gpu.kernels.labels import Graph, graph_of
 from gmm_mpi.gpu.kernels.machine import UNMEASURED, Machine, fields_of
-from gmm_mpi.gpu.kernels.threads import Whole, atomic_add, divide, local
+from gmm_mpi.gpu.kernels.threads import Divisor, Whole, atomic_add, divide, local, short
 from gmm_mpi.measurements import FIRST_WALL, TWIST
 from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import arange, convert, splat, total, where
@@ -64,7 +65,10 @@ class Waves(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """Rows of sums: [chain, row of the record, component, part, column]."""
+    """Rows of sums: [chain, row of the record, component, column, part].
+
+    Threads have parts in turn, and so write side by side.
+    """
 
     values: Pointer
     rows: Whole  # 0 if it serves all rows in turn
@@ -75,7 +79,7 @@ class Sheet(NamedTuple):
 @inline
 def row_in(sheet: Sheet, n: int, chain: int, row: int, a: int, part: int) -> Pointer:
     measurement = chain * sheet.rows + row if sheet.rows else chain
-    return shifted(sheet.values, ((measurement * n + a) * sheet.parts + part) * sheet.width)
+    return shifted(sheet.values, (measurement * n + a) * sheet.width * sheet.parts + part)
 
 
 @inline
@@ -84,10 +88,8 @@ def _in_double(quad: Quad, values: Lanes) -> Lanes:
 
 
 @inline
-def _both_and_excess(grid: Grid, quad: Quad, values: Pointer) -> tuple[Lanes, Lanes]:
-    """The pairs' sums, and their second sites' excess over their first."""
-    zero = convert(load(values, quad.at), np.float32)
-    one = convert(load(values, grid.span + quad.at), np.float32)
+def _both_and_excess(quad: Quad, zero: Lanes, one: Lanes) -> tuple[Lanes, Lanes]:
+    """From each colour: the pairs' sums, and their second sites' excess over their first."""
     sign = 1 - 2 * is_second(quad, 0)
     return _in_double(quad, zero + one), _in_double(quad, (one - zero) * sign)
 
@@ -128,88 +130,94 @@ def _add_extras(m: Machine, asked: Asked, chain: int, a: int, quad: Quad, row: P
 
 
 @inline
-def _add_modes(
-    grid: Grid, waves: Waves, field: Field, rows: range, column: int, row: Pointer
-) -> None:
-    last = grid.dim - 1
-    phi_both = phi_excess = z_both = z_excess = splat(0, row)
-    for number in rows:
-        quad = quad_at(grid, number, column)
-        phi, phi_more = _both_and_excess(grid, quad, field.phi)
-        z, z_more = _both_and_excess(grid, quad, field.z)
-        phi_both, phi_excess = phi_both + phi, phi_excess + phi_more
-        z_both, z_excess = z_both + z, z_excess + z_more
-        for axis in range(last):
-            at = axis * waves.length + quad.x[axis]
-            add_mode(row, axis, _turned(waves, at, total(phi)), _turned(waves, at, total(z)))
-    at = last * waves.length + PAIRS * column
-    phi_mode = _last_mode(waves, at, phi_both, phi_excess)
-    add_mode(row, last, phi_mode, _last_mode(waves, at, z_both, z_excess))
+def _add_weights(grid: Grid, graph: Graph, quad: Quad, row: Pointer) -> None:
+    squares = convert(weights_at(grid, graph, quad), np.float64)
+    squares *= squares
+    row[MODES + 4 * grid.dim] += total(squares)
+    row[MODES + 4 * grid.dim + 1] += total(squares * squares)
 
 
 @inline
-def _add_counts(m: Machine, asked: Asked, weight: Pointer, quad: int, row: Pointer) -> None:
-    """What the updates have left at a quad, which is counted through all chains."""
+def _prefetch_next(
+    grid: Grid, asked: Asked, quad: Quad, field: Field, graph: Graph, changes: Pointer
+) -> None:
+    """The sums take so many registers that too few threads are at hand to fill the waits."""
+    row, last = PAIRS * grid.columns.number, grid.span - PAIRS
+    at = short(min(quad.at + row * grid.apart.number, last))
+    for place in (at, grid.span + short(min(at + row, last))):
+        prefetch(field.phi, place)
+        prefetch(field.z, place)
+    prefetch(changes, at // PAIRS)
     if asked.weighs:
-        for at in (SITES * quad, SITES * quad + PAIRS):
-            w = convert(load(weight, at), row)
-            row[MODES + 4 * m.grid.dim] += total(w * w)
-            row[MODES + 4 * m.grid.dim + 1] += total(w * w * (w * w))
-    row[Z_FLIPS] += m.changes[quad]
-    m.changes[quad] = 0  # also for the other components
+        prefetch(graph.label, 2 * at)
 
 
 def measure(
-    thread: int, m: Machine, asked: Asked, waves: Waves, weight: Pointer, a: int, sheet: Sheet
+    thread: int, m: Machine, asked: Asked, waves: Waves, graphs: Graph, a: int, sheet: Sheet
 ) -> None:
-    """One component of a patch, in several passes: one would take too many registers."""
-    grid, wells, span = m.grid, m.wells, m.grid.span
-    chain, rows, column = own_patch(grid, thread)
+    """One component of a patch."""
+    grid, wells, span, last = m.grid, m.wells, m.grid.span, m.grid.dim - 1
+    chain, patch = own_patch(grid, thread)
     if m.clock.row[chain] == UNMEASURED:
         return
     field, couplings = fields_of(m, chain)
     field, couplings = component_of(field, couplings, span, a)
     row, running = local(_ROOM, np.float64), start_sums(splat(0, field.phi))
-    for place in range(asked.width):
+    for place in range(_ROOM):
         row[place] = 0
-    patch = thread - chain * grid.patches
-    for number in rows:
-        quad = quad_at(grid, number, column)
+    phi_both = phi_excess = z_both = z_excess = splat(0, row)
+    graph = graph_of(grid, graphs, chain)
+    changes = shifted(m.changes, chain * grid.rows.number * grid.columns.number)
+    for turn in range(patch.depth):
+        quad = quad_in(grid, patch, turn)
+        _prefetch_next(grid, asked, quad, field, graph, changes)
         near_phi = sum_neighbours(grid, quad, shifted(field.phi, span), 0)
         near = near_phi, sum_neighbours(grid, quad, shifted(field.z, span), 0)
         p = pair_at(couplings, wells, field, grid.dim, span, quad.at, near, waves.grains)
         running = add_sums(wells, running, p, quad.inside)
-    finish_sums(wells, running, grid.dim, 0.0 if patch else m.numbers.trace[chain], row)
-    _add_modes(grid, waves, field, rows, column, row)
-    for number in rows:
-        _add_counts(m, asked, weight, (chain * grid.rows + number) * grid.columns + column, row)
-    for number in rows:
-        _add_extras(m, asked, chain, a, quad_at(grid, number, column), shifted(row, asked.columns))
-    result = row_in(sheet, components(wells), chain, 0, a, patch)
-    for place in range(asked.width):
-        result[place] = row[place]
+        phi, phi_more = _both_and_excess(quad, p.phi0, p.phi1)
+        z, z_more = _both_and_excess(quad, p.z0, p.z1)
+        phi_both, phi_excess = phi_both + phi, phi_excess + phi_more
+        z_both, z_excess = z_both + z, z_excess + z_more
+        for axis in range(last):
+            at = axis * waves.length + quad.x[axis]
+            add_mode(row, axis, _turned(waves, at, total(phi)), _turned(waves, at, total(z)))
+        row[Z_FLIPS] += changes[quad.number] * (a == 0)
+        if asked.weighs:
+            _add_weights(grid, graph, quad, row)
+        _add_extras(m, asked, chain, a, quad, shifted(row, asked.columns))
+    at = last * waves.length + PAIRS * patch.column
+    finish_sums(wells, running, grid.dim, 0.0 if patch.number else m.numbers.trace[chain], row)
+    phi_mode = _last_mode(waves, at, phi_both, phi_excess)
+    add_mode(row, last, phi_mode, _last_mode(waves, at, z_both, z_excess))
+    result = row_in(sheet, components(wells), chain, 0, a, patch.number)
+    for place in range(_ROOM):  # a constant, or the row would not stay in registers
+        if place < asked.width:
+            result[place * sheet.parts] = row[place]
 
 
-def fold(thread: int, rows: Pointer, n: int, source: Sheet, target: Sheet) -> None:
-    """One column of FAN parts."""
-    rest, column = divide(thread, source.width)
-    rest, part = divide(rest, target.parts)
-    chain, a = divide(rest, n)
+def fold(
+    thread: int, rows: Pointer, counts: tuple[Divisor, ...], source: Sheet, target: Sheet
+) -> None:
+    """One column of up to FAN parts. `counts` has the target's parts, columns and components."""
+    rest, part = divide(thread, counts[0])
+    rest, column = divide(rest, counts[1])
+    chain, a = divide(rest, counts[2])
     if rows[chain] == UNMEASURED:
         return
-    result = 0.0
-    for own in range(FAN * part, min(FAN * part + FAN, source.parts)):
-        result += row_in(source, n, chain, 0, a, own)[column]
-    row_in(target, n, chain, rows[chain], a, part)[column] = result
+    n, result = counts[2].number, 0.0
+    values = row_in(source, n, chain, 0, a, column * source.parts + part)
+    for nth in range(divide(source.parts - 1 - part, counts[0])[0] + 1):
+        result += values[nth * target.parts]
+    row_in(target, n, chain, rows[chain], a, part)[column * target.parts] = result
 
 
 def fingerprint(
     thread: int, grid: Grid, values: Pointer, signs: Pointer, key: int, result: Pointer
 ) -> None:
-    _, rows, column = own_patch(grid, thread)
-    hashes = splat(0, result)
-    for row in rows:
-        quad = quad_at(grid, row, column)
+    patch, hashes = own_patch(grid, thread)[1], splat(0, result)
+    for turn in range(patch.depth):
+        quad = quad_in(grid, patch, turn)
         for colour in range(2):
             at, pairs = colour * grid.span + quad.at, arange(PAIRS, np.uint64) + quad.first
             own = hashed(load(values, at), load(signs, at), pairs, colour, key)

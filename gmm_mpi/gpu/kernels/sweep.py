@@ -55,8 +55,8 @@ def _normals(a: int, grid: Grid, quad: Quad, stream: Stream, colour: int, like: 
     return own_draws(grid, quad, interleave(even, odd))
 
 
-def sweep(thread: int, m: Machine, move: Move, place: int, colour: int) -> None:
-    """One colour of a quad."""
+def sweep(thread: int, m: Machine, move: Move, place: int, colour: int, adds: bool) -> None:
+    """One colour of a quad. Unless it `adds`, it is the step's first to count changes."""
     grid, span = m.grid, m.grid.span
     chain, quad = own_quad(grid, thread)
     if m.clock.step[chain] == IDLE:
@@ -76,7 +76,7 @@ def sweep(thread: int, m: Machine, move: Move, place: int, colour: int) -> None:
         kinds.prepare(wells, diagonal)
         changes = redraw(wells, field, span, at, evidence, dice)
         if m.clock.row[chain] != UNMEASURED:
-            m.changes[thread] += changes
+            m.changes[thread] = changes + m.changes[thread] if adds else changes
     gaussian = gaussian_of(couplings, diagonal, kinds.sharpness(wells, field, at))
     sin, cos = rules.rotation(gaussian.width, move.angle, move.length)
     for a in range(kinds.components(wells)):

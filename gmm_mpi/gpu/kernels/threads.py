@@ -1,7 +1,7 @@
 """The few instructions that a thread needs beyond lanes and memory."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from llvmlite import binding, ir
@@ -9,6 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from gmm_mpi.engine.memory import Narrow
+from gmm_mpi.rules.jit import inline
 from gmm_mpi.rules.lanes import operation
 from gmm_mpi.rules.vector import Vector, shuffle
 
@@ -19,17 +20,40 @@ wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
+class Divisor(NamedTuple):
+    """A GPU has no instruction to divide integers, so the quotient is the top of a product."""
+
+    number: Whole
+    multiplier: Whole
+    shift: Whole
+
+    @classmethod
+    def of(cls, number: int) -> Self:
+        shift = 31 + (int(number) - 1).bit_length()
+        return cls(np.int32(number), np.uint32(-(-(1 << shift) // int(number))), np.int32(shift))
+
+
 @operation
-def divide(number: Any, divisor: Any) -> Any:
-    """Quotient and remainder of numbers below 2³². In 64 bits a GPU takes many times as long."""
-    kind = types.UniTuple(types.int64, 2)
+def short(number: Any) -> Any:
+    """The low 32 bits. A GPU then does no work on the upper half of what led to them."""
 
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        a, b = (builder.trunc(value, _I32) for value in values)
-        parts = builder.udiv(a, b), builder.urem(a, b)
-        return context.make_tuple(builder, kind, [builder.zext(part, _I64) for part in parts])
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        # An empty instruction, or LLVM would go back to 64 bits and a mask.
+        kept = builder.asm(
+            ir.FunctionType(_I32, [_I32]), "", "=r,0", [builder.trunc(value, _I32)], False
+        )
+        kept.attributes.add("readnone")
+        kept.attributes.add("nounwind")
+        return builder.zext(kept, _I64)
 
-    return kind, emit
+    return types.int64, emit
+
+
+@inline
+def divide(number: int, by: Divisor) -> tuple[int, int]:
+    """Quotient and remainder of a number below 2³¹."""
+    quotient = short(short(number) * wide(by.multiplier) >> by.shift)
+    return quotient, short(number - quotient * by.number)
 
 
 @operation

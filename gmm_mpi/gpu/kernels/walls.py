@@ -9,7 +9,7 @@ from gmm_mpi.engine.probes import AXES, distance, shell
 from gmm_mpi.engine.wells import components
 from gmm_mpi.gpu.kernels.machine import UNMEASURED, Machine, fields_of
 from gmm_mpi.gpu.kernels.measure import Sheet, row_in
-from gmm_mpi.gpu.kernels.threads import Whole, atomic_add, divide, local
+from gmm_mpi.gpu.kernels.threads import Divisor, Whole, atomic_add, divide, local
 from gmm_mpi.measurements import WALL_SUMS
 from gmm_mpi.rules.jit import inline
 
@@ -28,7 +28,7 @@ class Probe(NamedTuple):
     centre: tuple[Whole, ...]
     period: tuple[Whole, ...]
     stride: tuple[Whole, ...]
-    lines: tuple[Whole, ...]
+    lines: tuple[Divisor, ...]
 
 
 @inline

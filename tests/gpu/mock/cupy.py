@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from gmm_mpi.gpu import compiler, emulator
 from gmm_mpi.gpu import cuda as product
+from gmm_mpi.gpu import emulator, launches
 
 FUNCTIONS = [
     "abs",
@@ -73,7 +73,7 @@ class ndarray(NDArrayOperatorsMixin):
     def __init__(self, values):
         self.on_device = values
         self.shape, self.ndim, self.size = values.shape, values.ndim, values.size
-        self.dtype = values.dtype
+        self.dtype, self.nbytes = values.dtype, values.nbytes
 
     def __array__(self, *args, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -147,13 +147,17 @@ class Module:
         self.variant = VARIANTS[code]
 
     def get_function(self, name):
-        def function(grid, block, arguments):
+        def function(grid, block, arguments, shared_mem):
+            assert shared_mem <= 48 * 1024
             count, *parameters = (getattr(x, "on_device", x) for x in arguments)
-            assert name == "entry" and block == (compiler.THREADS,)
+            assert name == "entry" and block == (launches.THREADS,)
             assert 0 <= grid[0] * block[0] - count < block[0] and count.dtype == np.int64
             assert all(x.flags.c_contiguous for x in parameters)
             assert not any(isinstance(x, np.ndarray) for x in arguments)
-            state.capture.append(compiler.Launch(self.variant, count, parameters))
+            launch = launches.Launch(self.variant, count, parameters)
+            if state.capture is None:
+                return emulator.EMULATOR.prepare([launch])()
+            return state.capture.append(launch)
 
         return function
 
