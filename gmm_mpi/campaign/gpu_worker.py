@@ -189,6 +189,8 @@ class GpuWorker(Worker):
         return self._ahead is not None
 
     def save(self, large_too: bool) -> None:
+        if all(running.is_saved for running in self.crew):
+            return
         if batch := self._ahead:
             self._end_batch(batch, 0)
         super().save(large_too)  # which copies fields as small as a team's

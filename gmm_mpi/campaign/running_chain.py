@@ -75,6 +75,10 @@ class RunningChain:
         return self.is_measuring and self.steps >= self.entry.steps
 
     @property
+    def is_saved(self) -> bool:
+        return self.chain.step == self.saved_step
+
+    @property
     def rows(self) -> int:
         return self.entry.rows(self.steps // self.point.measure_every)
 
@@ -152,7 +156,7 @@ class RunningChain:
     def save(self) -> None:
         """Adds a checkpoint to the buffer, unless the last one is still current."""
         step, entry = self.chain.step, self.entry
-        if step == self.saved_step:
+        if self.is_saved:
             return
         self.saved_step = step
         self._add_field(FIELD, step)
