@@ -29,8 +29,9 @@ BATCH_SECONDS = 1.5  # of launches; long, since Python then visits every chain
 STRETCH = 2  # by which a batch may be longer, so as to end with a block
 CREW_SITES, CREW_CHAINS = 2**25, 4096  # more would not fill a GPU better
 BUFFER_BYTES = 1 << 29  # large, since each commit saves the whole crew
-RAW_BYTES = 1 << 26  # of a batch's measurements, if they all leave the device
-RECORD_SHARE = 1 / 16  # of the device's free memory, if they stay; a few copies are made
+# Of a crew's measurements: in a batch of raw rows, and in one block, which may have to leave the
+# device too. A batch of whole blocks stays there, and may take a share of its free memory.
+RAW_BYTES, BLOCK_BYTES, RECORD_SHARE = 1 << 26, 1 << 30, 1 / 16
 SLAB_ROWS = 1 << 21
 Owner = tuple[int, RunningChain, Stint]  # of a seat
 
@@ -135,7 +136,8 @@ class GpuWorker(Worker):
         first = next(iter(self.queue.values()))
         point, entry = first.spec.point, first.entry
         rows = max(entry.block, thermalization.BLOCKS * thermalization.SAMPLES_PER_BLOCK)
-        seats = min(CREW_SITES // point.sites, self._record_bytes // (rows * _row_bytes(point)))
+        room = min(BLOCK_BYTES, self._record_bytes)
+        seats = min(CREW_SITES // point.sites, room // (rows * _row_bytes(point)))
         crew, kind = [], (_crew_kind(point), entry.block, entry.pilot)
         for x in self.queue.values():
             if (_crew_kind(x.spec.point), x.entry.block, x.entry.pilot) == kind:
@@ -163,10 +165,12 @@ class GpuWorker(Worker):
 
     def _end_batch(self, batch: Batch, next_most: int) -> float:
         """Returns its seconds. Unless `next_most` is 0, another may go ahead."""
+        was_ahead, asked = batch is self._ahead, time.perf_counter() - batch.began
         self._ahead, record = None, batch.end()
-        seconds = time.perf_counter() - batch.began
+        if (seconds := time.perf_counter() - batch.began) < 1.05 * asked and was_ahead:
+            seconds = min(seconds, BATCH_SECONDS)  # it may have ended long ago
         fetched = [_fetched(batch.fleet, record, *group) for group in batch.groups]
-        # Else handing out may read the fields, or decide what comes next.
+        # A snapshot needs the field to wait, and thermalisation decides the next steps.
         is_plain = all(
             are_blocks and not any(x.entry.snapshot_every for _, x, _ in owners)
             for owners, are_blocks in batch.groups
@@ -180,9 +184,7 @@ class GpuWorker(Worker):
     def _advance(self, most: int) -> float:
         if len(self.crew) == 1 or not self.fleet:
             return super()._advance(_steps_for(self.crew[0], *self._limits(most)))
-        if self._ahead:  # it may have ended long ago, which is no reason for shorter ones
-            return min(self._end_batch(self._ahead, most), BATCH_SECONDS)
-        return self._end_batch(self._begin_batch(self.fleet, most), most)
+        return self._end_batch(self._ahead or self._begin_batch(self.fleet, most), most)
 
     @property
     def is_ahead(self) -> bool:
@@ -193,6 +195,6 @@ class GpuWorker(Worker):
             return
         if batch := self._ahead:
             self._end_batch(batch, 0)
-        super().save(large_too)  # which copies fields as small as a team's
-        if batch:
+        super().save(large_too)
+        if batch:  # the buffer has copies of fields as small as these
             self._ahead = self._begin_batch(batch.fleet, batch.most)

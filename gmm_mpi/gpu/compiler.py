@@ -32,11 +32,7 @@ define \1 @atomic.\2.\1(ptr %place, \1 %x) alwaysinline {
 _PTX_ENTRY = f"""
 define i32 @members() {{ ret i32 {THREADS} }}
 @shared = external addrspace(3) global [0 x i8], align 16
-define ptr @nearby(ptr %whole, i64 %offset) alwaysinline {{
-  %back = sub i64 0, %offset
-  %origin = getelementptr i8, ptr addrspacecast (ptr addrspace(3) @shared to ptr), i64 %back
-  ret ptr %origin
-}}
+define ptr @block_memory() {{ ret ptr addrspacecast (ptr addrspace(3) @shared to ptr) }}
 define void @barrier() convergent alwaysinline {{
   call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)
   ret void
@@ -125,7 +121,7 @@ def _module(variant: Variant | Team, body: str) -> binding.ModuleRef:
         for i, (stage, _) in enumerate(variant.stages):
             module.link_in(_module(stage, f"body{i}"))
         return module
-    name, text = _portable(*variant)
+    name, text = _portable(variant.kernel, variant.form)
     arguments = ", ".join(_argument(*pair) for pair in enumerate(_leaves(variant.form)))
     text += _BODY.format(
         body=body, name=name, parameters=", ".join(parameters), arguments=arguments

@@ -15,7 +15,8 @@ from gmm_mpi.gpu.launches import Launch, Team, Variant
 
 _ENTRY = """
 define i32 @members() { ret i32 1 }
-define ptr @nearby(ptr %whole, i64 %offset) { ret ptr %whole }
+@shared = global [49152 x i8] zeroinitializer, align 16
+define ptr @block_memory() { ret ptr @shared }
 define void @barrier() { ret void }
 declare void @body(i64 %thread, PARAMETERS)
 define void @entry(ptr %order, i64 %count, PARAMETERS) {

@@ -28,13 +28,13 @@ TEAM_SEATS = 16  # for which a team's code is worth compiling
 def suits_teams(point: Point, seats: int) -> bool:
     """Whether each chain is best left to a *team*: one block of threads, for whole steps.
 
-    Other wells take too many registers, and long steps too much code. Where most members would be
-    idle, teams lose to full launches once there are chains enough for those.
+    Other wells take too many registers. Long steps take too much code, and many regions too many
+    parameters. Where most members would be idle, teams lose once there are chains enough to fill
+    a launch.
     """
-    quads = Layout(point).quads
-    if not point.model.potential.has_signs or len(point.update) > 4 or quads > 4 * THREADS:
-        return False
-    return seats >= TEAM_SEATS and (quads >= THREADS or seats <= 2048)
+    quads, is_short = Layout(point).quads, len(point.update) <= 4 and len(regions(point)) <= 12
+    is_fit = point.model.potential.has_signs and is_short and quads <= 4 * THREADS
+    return is_fit and seats >= TEAM_SEATS and (quads >= THREADS or seats <= 2048)
 
 
 def fleet_kind(point: Point) -> Hashable:
@@ -120,7 +120,10 @@ class Fleet:
     def begin(
         self, stints: Sequence[Stint], first: int = 0, updates: tuple[Update, ...] = ()
     ) -> Callable[[], NDArray]:
-        """The result ends `run`. Until then the fields are ahead of their seats' steps."""
+        """Starts what `run` does. The function that it returns waits, and gives the record.
+
+        Until that is called, the fields are ahead of their seats' steps.
+        """
         places, asked = slice(first, first + len(stints)), self.layout.asked
         m, pairs = self._machine(places, stints), [*zip(self.seats[places], stints, strict=True)]
         rows = max(len(stint.moments) for stint in stints)

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from gmm_mpi.rules.jit import Function
 
 THREADS = 128  # in a block
-# Left alone, these take more registers than they gain from, and leave room for fewer threads.
-REGISTERS = {"flip_clusters": 80, "measure": 128}
 
 
 class Slot(NamedTuple):
@@ -29,16 +27,12 @@ class Variant(NamedTuple):
 
     kernel: Function
     form: tuple  # its arguments, with a Slot for each parameter
+    registers: int  # the most that a thread may take, or 0 for any number
 
     @property
     def key(self) -> tuple[str, Any]:
         """A name, and what tells it from others of that name in any process."""
-        return self.kernel.__name__, self.form
-
-    @property
-    def registers(self) -> int:
-        """The most that a thread may take, or 0 for any number."""
-        return REGISTERS.get(self.kernel.__name__, 0)
+        return self.kernel.__name__, (self.registers, self.form)
 
 
 class Team(NamedTuple):
@@ -70,10 +64,11 @@ def _form_of(x: Any, parameters: list[Any]) -> Any:
     return Slot(x.dtype, x.ndim > 0)
 
 
-def launch(kernel: Function, threads: int, *arguments: Any) -> Launch:
+def launch(kernel: Function, threads: int, *arguments: Any, registers: int = 0) -> Launch:
     """Of `kernel(thread, *arguments)`, for each thread below `threads`."""
     parameters: list[Any] = []
-    return Launch(Variant(kernel, _form_of(arguments, parameters)), int(threads), parameters)
+    variant = Variant(kernel, _form_of(arguments, parameters), registers)
+    return Launch(variant, int(threads), parameters)
 
 
 def in_teams(

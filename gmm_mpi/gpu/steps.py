@@ -34,6 +34,9 @@ class Stepper:
         self, layout: Layout, arrays: dict[str, NDArray], device: Device, has_teams: bool
     ) -> None:
         self.layout, self.probes, self.has_teams = layout, layout.probes(), has_teams
+        # Fewer registers leave room for more threads. Any further sums would spill from them.
+        has_signs, asked = layout.point.model.potential.has_signs, layout.asked
+        self.is_lean = has_signs and asked.width == asked.columns and layout.dim < 4
         self.graph = Graph(np.int32(layout.plane), *(arrays[name] for name in Graph._fields[1:]))
         self.held = arrays["held"]
         self.sheets = [
@@ -66,7 +69,7 @@ class Stepper:
             if m.has_h:
                 yield launch(sum_energies, patches, m, graph, place, self.held)
                 yield self._adding_held(patches, graph.energy)
-            yield launch(flip_clusters, quads, m, graph, place, weighs)
+            yield launch(flip_clusters, quads, m, graph, place, weighs, registers=80)
             if weighs and record:
                 yield launch(sum_weights, patches, m, graph, self.held)
                 yield self._adding_held(patches, graph.label)
@@ -76,7 +79,7 @@ class Stepper:
     def team(self, m: Machine, record: Sheet, steps: int) -> Launch:
         """It has every kernel, measured or not, so that one trial covers all that it runs."""
         # With a quad each at most, members mostly wait, and so more teams should be at hand.
-        registers = 64 if self.layout.quads <= THREADS else 128
+        registers = 64 if self.layout.quads <= THREADS and self.is_lean else 128
         step = self.step(m, self.layout.point.update, record)
         return in_teams(step, len(m.clock.key), steps, self.graph.label, registers)
 
@@ -95,7 +98,7 @@ class Stepper:
         n, asked, sheets = m.wells.components, self.layout.asked, self.sheets
         for a in np.arange(n):
             tools = asked, self.waves, self.graph, a, sheets[0]
-            yield launch(measure, chains * sheets[0].parts, m, *tools)
+            yield launch(measure, chains * sheets[0].parts, m, *tools, registers=128 * self.is_lean)
             for probe in self.probes:
                 lines = math.prod(int(x.number) for x in probe.lines) * (record.width > asked.width)
                 yield launch(add_walls, chains * lines, m, probe, a, record)

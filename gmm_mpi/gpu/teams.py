@@ -1,8 +1,8 @@
 """The loops by which a block of threads takes one chain through several steps, as LLVM IR.
 
 Its *members* share out each kernel's threads for that chain, and wait for one another at a barrier.
-Each target defines `members`, `barrier`, and `nearby`, which gives a stand-in for the scratch array
-that is valid from an offset on.
+In the scratch array's place they get an address at which the chain's own row is the block's memory.
+Each target defines `members`, `barrier` and `block_memory`.
 """
 
 import re
@@ -12,7 +12,7 @@ from gmm_mpi.gpu.launches import THREADS, Team
 _STEPS = """
 declare i32 @members()
 declare void @barrier() convergent
-declare ptr @nearby(ptr, i64)
+declare ptr @block_memory()
 {declarations}
 define void @body(i64 %thread, {parameters}) alwaysinline convergent {{
 start:
@@ -21,7 +21,9 @@ start:
   %member = urem i32 %short, {threads}
   %team = udiv i64 %thread, {threads}
   %offset = mul i64 %team, %p2
-  %near = call ptr @nearby(ptr %p1, i64 %offset)
+  %back = sub i64 0, %offset
+  %memory = call ptr @block_memory()
+  %scratch = getelementptr i8, ptr %memory, i64 %back
   %works = icmp ult i32 %member, %members
   br i1 %works, label %step, label %end
 step:
@@ -62,7 +64,7 @@ def team_text(team: Team, parameters: list[str]) -> str:
     """A module that defines `body`, and calls `body0`, `body1` and so on for the stages."""
     stages, declarations = "", ""
     for i, (_, (count, *places)) in enumerate(team.stages):
-        own = ", ".join("ptr %near" if place == 1 else parameters[place] for place in places)
+        own = ", ".join("ptr %scratch" if place == 1 else parameters[place] for place in places)
         stages += _STAGE.format(i=i, next=i + 1, threads=THREADS, count=count, parameters=own)
         declarations += f"declare void @body{i}(i64, {re.sub(r' %\w+', '', own)})\n"
     texts = {"declarations": declarations, "parameters": ", ".join(parameters), "stages": stages}

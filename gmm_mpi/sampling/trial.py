@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gmm_mpi.cpu.engine import CpuEngine
-from gmm_mpi.engine.base import Engine
 from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu.device import Device, Untrusted, open_device
 from gmm_mpi.gpu.engine import GpuEngine
@@ -23,11 +22,10 @@ _passed: set[tuple] = set()
 
 def _compare(spec: ChainSpec, device: Device, has_teams: bool) -> None:
     point, stint = spec.point, Stint(STEPS, range(2, STEPS + 1), True)
-    engines: tuple[Engine, Engine] = (
-        GpuEngine(spec, Fleet(point, 1, device, has_teams), *terms_of(spec)),
-        CpuEngine(spec, None, (1,) * point.model.dim, *terms_of(spec)),
-    )
-    sums = [engine.sample(stint) for engine in engines]
+    fleet = Fleet(point, 2, device, has_teams)  # the second chain has to find its own memory
+    _, ours = (GpuEngine(spec, fleet, *terms_of(spec)) for _ in range(2))
+    engines = ours, CpuEngine(spec, None, (1,) * point.model.dim, *terms_of(spec))
+    sums = fleet.parted(device.fetch(fleet.run([stint] * 2))[1], True), engines[1].sample(stint)
     fields = [([x.tobytes() for x in e.read(e.box)], e.checksum()) for e in engines]
     if fields[0] != fields[1]:
         raise Untrusted(device, f"the field after {STEPS} steps")

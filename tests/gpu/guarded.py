@@ -4,6 +4,7 @@ import numpy as np
 
 from gmm_mpi import Chain
 from gmm_mpi.gpu.emulator import EMULATOR
+from gmm_mpi.sampling import trial
 from tests.chain.cases import CLUSTER, RANDOM_H, spec
 from tests.fences import fenced
 from tests.gpu.test_engine import SHAPES, with_defects
@@ -11,6 +12,8 @@ from tests.gpu.test_engine import SHAPES, with_defects
 for at_end in (True, False):
     EMULATOR.put = lambda *args, at_end=at_end: fenced(np.asarray(*args), at_end)
     EMULATOR.zeros = lambda *args: EMULATOR.put(np.zeros(*args))
+    trial._passed.clear()
+    trial.trusted_device("emulated-gpu", with_defects((4, 6, 12)).point, has_teams=True)
     for shape in SHAPES:
         singles, whole = (
             spec(shape, (CLUSTER,), v=1e-9, h=RANDOM_H),

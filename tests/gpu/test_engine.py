@@ -11,7 +11,7 @@ import pytest
 from gmm_mpi import BadInput, Chain
 from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu import emulator, fleet, layout, steps
-from gmm_mpi.gpu.device import Untrusted
+from gmm_mpi.gpu.device import Untrusted, open_device
 from gmm_mpi.gpu.launches import Team
 from gmm_mpi.measurements import EXTRAS
 from gmm_mpi.model.action import Term
@@ -138,18 +138,30 @@ def test_chains_in_one_launch_have_their_own_couplings_disorder_and_steps(
 def test_teams_take_their_chains_through_many_steps_in_a_launch(case, device, monkeypatch):
     monkeypatch.setattr(fleet, "TEAM_SEATS", 3)
     monkeypatch.setattr(fleet, "TEAM_STEPS", 4)
+    monkeypatch.setattr(trial, "_passed", set())
+    prepared, prepare = set(), (opened := open_device(device)).prepare
+    monkeypatch.setattr(
+        opened, "prepare", lambda x: prepared.update(y.variant for y in x) or prepare(x)
+    )
     shared = trial.trusted_fleet(device, case.point, 3)
     chains = [Chain(replace(case, seed=seed), device=shared) for seed in range(3)]
-    references, prepared = [Chain(chain.spec) for chain in chains], set()
-    prepare = shared.device.prepare
-    monkeypatch.setattr(
-        shared.device, "prepare", lambda x: prepared.update(y.variant for y in x) or prepare(x)
-    )
+    references = [Chain(chain.spec) for chain in chains]
     for counts, extras in (((9, 0, 4), True), ((1, 6, 3), False)):
         stints = [x.stint(n, extras=extras) for x, n in zip(chains, counts, strict=True)]
         assert_take_the_same(shared, chains, references, stints)
-    # One code serves every batch, and so it is the one that the trial has run.
+    # One code has served the trial and every batch.
     assert [isinstance(variant, Team) for variant in prepared].count(True) == 1
+
+
+def test_teams_are_only_for_what_fits_them():
+    lines = tuple(Term("defect", 0.3, (x, None)) for x in range(13))
+    assert fleet.suits_teams(spec((64, 64)).point, 16)
+    for unfit in (
+        spec((64, 66)),
+        spec((32, 32), r=lines, measure=("defect",)),
+        spec((32, 32), potential=POTENTIALS["O(2)"]),
+    ):
+        assert not fleet.suits_teams(unfit.point, 16)
 
 
 @pytest.mark.parametrize("order", ["shuffled", "interleaved", "backward"])
@@ -184,7 +196,7 @@ def test_a_device_that_is_slightly_wrong_gets_no_chain(name, words, monkeypatch)
     def faulty(self, *arguments):
         record = run(self, *arguments)
         if name == "phi":
-            self.arrays["phi"].view(np.uint32)[0, 3] ^= 1
+            self.arrays["phi"].view(np.uint32)[-1, 3] ^= 1
         return record * (1 + 1e-6)
 
     monkeypatch.setattr(fleet.Fleet, "run", faulty)

@@ -13,7 +13,7 @@ import pytest
 from gmm_mpi import Chain
 from gmm_mpi.engine.memory import load, store
 from gmm_mpi.gpu import compiler, emulator
-from gmm_mpi.gpu.launches import launch
+from gmm_mpi.gpu.launches import Team, launch
 from gmm_mpi.sampling import trial
 from tests.chain.cases import EVERY_UPDATE, POTENTIALS, spec
 from tests.gpu.test_engine import with_defects
@@ -61,7 +61,10 @@ def test_every_kernel_assembles_and_rounds_as_the_cpu_does(kind, ptxas, tmp_path
         command = [ptxas, "-v", "-arch=sm_90", path, "-o", tmp_path / "kernel.cubin"]
         result = subprocess.run(command, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
-        assert variant.registers or " 0 bytes spill stores" in result.stderr, result.stderr
+        spilled = int(re.search(r"(\d+) bytes spill stores", result.stderr)[1])
+        if isinstance(variant, Team):
+            assert code.count(b"bar.sync") == len(variant.stages) and b"atom.shared.min" in code
+        assert spilled <= (1500 if isinstance(variant, Team) else variant.registers), result.stderr
         assert not re.findall(rb"\.approx|\.ftz|\.full|\s(?:add|sub|mul|mad)\.f|\scall|\.cas", code)
         assert variant.key[0] != "place_bonds" or b", word, " in code  # a wide product
         assert variant.key[0] != "measure" or b"prefetch" in code

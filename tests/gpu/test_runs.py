@@ -6,8 +6,10 @@ import signal
 import sys
 import time
 import weakref
+from types import SimpleNamespace
 
 import pytest
+from mpi4py import MPI
 
 from gmm_mpi import BadInput, Study, load, run
 from gmm_mpi.campaign import gpu_worker
@@ -129,6 +131,19 @@ def test_teams_go_ahead_of_commits_and_a_stop_loses_nothing(
     assert run(own, tmp_path / "gpu", device=device).complete
     run(own, tmp_path / "cpu")
     require_same(tmp_path / "gpu", tmp_path / "cpu")
+
+
+@pytest.mark.parametrize(("slow", "seconds"), [("device", 0.3), ("host", 0.1)])
+def test_a_batch_that_ran_ahead_counts_as_long_only_if_the_device_was_slow(
+    slow, seconds, monkeypatch
+):
+    clock = SimpleNamespace(now=0.3 * (slow == "host"))
+    monkeypatch.setattr(gpu_worker, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(gpu_worker, "BATCH_SECONDS", 0.1)
+    worker = gpu_worker.GpuWorker(MPI.COMM_SELF, range(1), {}, "emulated-gpu")
+    worker._ahead = gpu_worker.Batch(None, 1, [], lambda: setattr(clock, "now", 0.3), 0.0)
+    assert worker._end_batch(worker._ahead, 0) == seconds
+    worker.close()
 
 
 def test_a_signal_stops_a_crew_in_good_order(device, tmp_path, monkeypatch):

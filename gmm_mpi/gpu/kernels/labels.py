@@ -35,7 +35,7 @@ class Graph(NamedTuple):
     plane: Whole  # a byte for each quad, in whole words
     bonds: Pointer  # a plane for each axis, with a bit for the bond to the site before
     starts: Pointer  # a plane, with a bit for each site that begins a run
-    label: Pointer  # for each site
+    label: Pointer  # for each site; a root's may hold its weight, as in `cluster_sums.py`
     energy: Pointer  # likewise, if there is an h: at a root, Σhφ
 
 

@@ -148,10 +148,10 @@ class Module:
 
     def get_function(self, name):
         def function(grid, block, arguments, shared_mem):
-            assert shared_mem <= 48 * 1024
             count, *parameters = (getattr(x, "on_device", x) for x in arguments)
             assert name == "entry" and block == (launches.THREADS,)
             assert 0 <= grid[0] * block[0] - count < block[0] and count.dtype == np.int64
+            assert shared_mem <= 48 * 1024 and 8 * len(arguments) <= 4096
             assert all(x.flags.c_contiguous for x in parameters)
             assert not any(isinstance(x, np.ndarray) for x in arguments)
             launch = launches.Launch(self.variant, count, parameters)
