@@ -50,7 +50,7 @@ class Layout(Packing):
     def grid(self) -> Grid:
         pairs, seams = self.shape[-1] // 2, [SEAM[kind] for kind in self.point.model.boundary]
         extent, stride, seam = (
-            np.resize(values, AXES - 1) for values in (self.shape, strides(self.stored), seams)
+            np.resize(values, AXES - 1) for values in (self.stored, strides(self.stored), seams)
         )
         is_long = self.columns >= LONG_ROW
         return Grid(
