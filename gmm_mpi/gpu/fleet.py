@@ -65,7 +65,11 @@ class Fleet:
             for name, (length, dtype) in self.layout.arrays().items()
         }
         self._stepper = Stepper(self.layout, self.arrays, device, has_teams)
-        self._walls, self.has_teams = wall_sums(point), has_teams
+        self._walls = wall_sums(point)
+
+    @property
+    def has_teams(self) -> bool:
+        return self._stepper.has_teams
 
     def field(self, seats: int | slice) -> Field:
         return Field(*(self.arrays[name][seats] for name in Field._fields))

@@ -91,7 +91,7 @@ class Stepper:
             yield launch(merge, quads // apart, m.grid, m.clock, self.graph, *rows)
 
     def _adding_held(self, patches: int, sums: NDArray) -> Launch:
-        each = 1 if self.has_teams else min(-(-self.layout.parts[0] // QUEUE), FAN)
+        each = min(-(-self.layout.parts[0] // QUEUE), FAN)  # 1 for a team
         return launch(add_held, -(-patches // each), self.held, *np.array([patches, each]), sums)
 
     def _measuring(self, m: Machine, chains: int, record: Sheet) -> Iterator[Launch]:

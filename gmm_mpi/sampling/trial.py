@@ -23,7 +23,7 @@ _passed: set[tuple] = set()
 def _compare(spec: ChainSpec, device: Device, has_teams: bool) -> None:
     point, stint = spec.point, Stint(STEPS, range(2, STEPS + 1), True)
     fleet = Fleet(point, 2, device, has_teams)  # the second chain has to find its own memory
-    _, ours = (GpuEngine(spec, fleet, *terms_of(spec)) for _ in range(2))
+    _, ours = (GpuEngine(x, fleet, *terms_of(x)) for x in (replace(spec, seed=1), spec))
     engines = ours, CpuEngine(spec, None, (1,) * point.model.dim, *terms_of(spec))
     sums = fleet.parted(device.fetch(fleet.run([stint] * 2))[1], True), engines[1].sample(stint)
     fields = [([x.tobytes() for x in e.read(e.box)], e.checksum()) for e in engines]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numba
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
@@ -16,7 +15,6 @@ FEW = LANES // 4
 # Lanes of 64 bits in two registers: enough to hide latencies, and few enough not to spill.
 ABREAST = 16 if has_feature("avx512f") else 8
 load_few, load_abreast = loading(FEW), loading(ABREAST)
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 def kernel(function: Function) -> Function:
