@@ -126,6 +126,8 @@ class Sampler:
                 time.sleep(NAP_SECONDS)
             now = time.monotonic()
             if pending is None:
+                if worker.wants_commit:
+                    lifetime = 0.0  # a checkpoint now or soon, after which old ones can go
                 interval = checkpoint_interval(
                     lifetime, self._commit_seconds, self.checkpoint_every
                 )
@@ -141,7 +143,7 @@ class Sampler:
                 return result
             if result.full_buffer:
                 self._commit(large_too=False)
-                held, lifetime = False, 0.0  # a checkpoint soon, after which old ones can go
+                held = False
             if now - reported > REPORT_SECONDS:
                 reported = now
                 self._report(label, result.work_done, now - began)
