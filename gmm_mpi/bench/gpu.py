@@ -9,6 +9,7 @@ from mpi4py import MPI
 
 from gmm_mpi.bench.timing import CORE_EXTENT, chain_timer, race, study_keys
 from gmm_mpi.boxes import Shape
+from gmm_mpi.gpu.fleet import TEAM_SEATS
 from gmm_mpi.job import run
 from gmm_mpi.study import Study
 
@@ -28,7 +29,7 @@ def _run_rate(shape: Shape, sites: float, device: str) -> float:
     """Of a whole `run` of about so many site updates: starts, block sums and commits included."""
     steps = math.ceil(sites / CHAINS / math.prod(shape))
     steps -= steps % (block := min(steps, BLOCK))
-    for chains, length in ((2, block), (CHAINS, steps)):  # the first compiles
+    for chains, length in ((TEAM_SEATS, block), (CHAINS, steps)):  # the first compiles
         keys = study_keys(shape, chains=chains, steps=length, block=block, thermalize=0)
         with tempfile.TemporaryDirectory() as folder:
             outcome = run(Study(**keys), folder, comm=MPI.COMM_SELF, device=device, quiet=True)
