@@ -15,6 +15,7 @@ from gmm_mpi.campaign.worker import Assignment, Observables, Worker
 from gmm_mpi.collective import Comm
 from gmm_mpi.engine.stint import Stint
 from gmm_mpi.gpu.device import Untrusted, open_device
+from gmm_mpi.gpu.estimates import STEP_SECONDS, seconds_per_step
 from gmm_mpi.gpu.fleet import Fleet, fleet_kind
 from gmm_mpi.measurements import standard_names, wall_sums
 from gmm_mpi.sampling import thermalization
@@ -26,6 +27,7 @@ from gmm_mpi.store.blocksums import reduce
 from gmm_mpi.store.parts import Arrays
 
 BATCH_SECONDS = 1.5  # of launches; long, since Python then visits every chain
+CAUTION = 10  # times slower than planned, which a GPU may be until it has been timed
 STRETCH = 2  # by which a batch may be longer, so as to end with a block
 CREW_SITES, CREW_CHAINS = 2**25, 4096  # more would not fill a GPU better
 BUFFER_BYTES = 1 << 29  # large, since each commit saves the whole crew
@@ -123,6 +125,13 @@ class GpuWorker(Worker):
 
     def _batch_seconds(self) -> float:
         return BATCH_SECONDS
+
+    def _first_steps(self) -> int:
+        """A whole block if that is safe, since parts of one go through the processor."""
+        if len(self.crew) == 1 or self.device != "gpu":
+            return 1
+        seconds = STEP_SECONDS + len(self.crew) * seconds_per_step(self.crew[0].point)
+        return max(1, int(BATCH_SECONDS / CAUTION / seconds))
 
     def _buffer_bytes(self) -> int:
         return BUFFER_BYTES

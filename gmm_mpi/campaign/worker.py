@@ -90,7 +90,7 @@ class Worker:
         """Not collective. The bytes that a checkpoint would take."""
         return self.buffer.nbytes + sum(running.unwritten for running in self.crew)
 
-    # A GPU's worker has its own of these seven.
+    # A GPU's worker has its own of these eight.
     @property
     def is_ahead(self) -> bool:
         """Not collective. Whether a batch is under way, which `save` must wait for."""
@@ -101,6 +101,10 @@ class Worker:
 
     def _batch_seconds(self) -> float:
         return BATCH_SECONDS
+
+    def _first_steps(self) -> int:
+        """Of a batch of a kind that has not been timed yet."""
+        return 1
 
     def _buffer_bytes(self) -> int:
         return BUFFER_BYTES
@@ -149,7 +153,7 @@ class Worker:
         # In a larger crew, some chains measure while others do not yet.
         measures = len(busy) == 1 and first.is_measuring
         pace = kind, len(busy).bit_length(), measures, first.entry.pilot
-        most = self._batch_steps.get(pace, 1)
+        most = self._batch_steps.get(pace) or self._first_steps()
         began, before = time.perf_counter(), [running.chain.step for running in busy]
         stepping, seconds = self.agree(self._advance(most), time.perf_counter() - began)
         taken = [running.chain.step - step for running, step in zip(busy, before, strict=True)]

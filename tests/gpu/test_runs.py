@@ -13,6 +13,7 @@ from mpi4py import MPI
 
 from gmm_mpi import BadInput, Study, load, run
 from gmm_mpi.campaign import gpu_worker
+from gmm_mpi.campaign.running_chain import RunningChain
 from gmm_mpi.gpu import fleet
 from gmm_mpi.gpu.device import Untrusted
 from gmm_mpi.gpu.fleet import Fleet
@@ -56,6 +57,7 @@ def test_a_study_is_the_same_on_a_gpu(name, gpu, tmp_path, monkeypatch):
 
 def test_chains_share_launches_and_their_rows_stay_on_the_device(mock_cupy, tmp_path, monkeypatch):
     monkeypatch.setattr(fleet, "TEAM_SEATS", 100)
+    monkeypatch.delattr(RunningChain, "_add_blocks")  # not even those of the first block leave it
     run(study(L=6, chains=20, steps=2000, block=100, thermalize=0), tmp_path, device="gpu")
     assert 2000 < mock_cupy.state.graphs < 2200
     assert mock_cupy.state.fetched < 0.25 * 40 * 2000 * 144
