@@ -199,11 +199,11 @@ class GpuWorker(Worker):
     def is_ahead(self) -> bool:
         return self._ahead is not None
 
-    def save(self, large_too: bool) -> None:
+    def save(self, large_too: bool, stops: bool) -> None:
         if all(running.is_saved for running in self.crew):
             return
         if batch := self._ahead:
             self._end_batch(batch, 0)
-        super().save(large_too)
-        if batch:  # the buffer has copies of fields as small as these
+        super().save(large_too, stops)
+        if batch and not stops:  # the buffer has copies of fields as small as these
             self._ahead = self._begin_batch(batch.fleet, batch.most)

@@ -84,7 +84,7 @@ class Sampler:
             self._commit_seconds = max(time.monotonic() - began, 0.01)
             vote = self._sample(lifetime, label)
             began = time.monotonic()
-            self._commit(large_too=True)
+            self._commit(large_too=True, stops=vote.stops)
             timings = [t for ts in self.comm.allgather([*self.worker.timings.values()]) for t in ts]
             self.costs.learn(timings)
             self.sampling_seconds += sum(width * seconds for _, width, _, seconds in timings)
@@ -142,7 +142,7 @@ class Sampler:
             if result.ends_schedule:
                 return result
             if result.full_buffer:
-                self._commit(large_too=False)
+                self._commit(large_too=False, stops=False)
                 held = False
             if now - reported > REPORT_SECONDS:
                 reported = now
@@ -169,9 +169,9 @@ class Sampler:
             unwritten=worker.unwritten,
         )
 
-    def _commit(self, large_too: bool) -> None:
+    def _commit(self, large_too: bool, stops: bool) -> None:
         began, buffer = time.monotonic(), self.worker.buffer
-        self.worker.save(large_too)
+        self.worker.save(large_too, stops)
         self.output.commit(buffer.parts, buffer.marks)
         written = self.comm.allreduce(buffer.nbytes)
         if 2 * written > max(self._largest_commit[0], ASSUMED_COMMIT[0]):

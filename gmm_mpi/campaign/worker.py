@@ -179,7 +179,8 @@ class Worker:
             done += work.core_seconds * steps / work.steps
             self._work_in_hand[name] = min(done, work.core_seconds)
 
-    def save(self, large_too: bool) -> None:
+    def save(self, large_too: bool, stops: bool) -> None:
+        """Unless the job `stops`, a GPU may go on afterwards."""
         for running in self.crew:
             if large_too or not running.is_large:
                 running.save()

@@ -117,9 +117,10 @@ def test_teams_go_ahead_of_commits_and_a_stop_loses_nothing(
 ):
     ahead, save = [], gpu_worker.GpuWorker.save
 
-    def watched(self, large_too):
+    def watched(self, large_too, stops):
         ahead.append(self.is_ahead)
-        save(self, large_too)
+        save(self, large_too, stops)
+        assert self.is_ahead == (ahead[-1] and not stops)
         if sum(ahead) == 2:
             signal.raise_signal(signal.SIGUSR1)
 
