@@ -6,7 +6,7 @@ from msgspec import structs
 
 from gmm_mpi.campaign.capacity import bytes_left, require_disk, sampling_bytes
 from gmm_mpi.campaign.compatibility import admit
-from gmm_mpi.campaign.growth import Grower, Growth
+from gmm_mpi.campaign.growth import Grower, Growth, write_study
 from gmm_mpi.campaign.rounds import next_round, with_earlier_chains
 from gmm_mpi.campaign.sampler import Sampler, unfinished
 from gmm_mpi.campaign.stopping import was_signalled
@@ -123,6 +123,8 @@ class Campaign:
         self.manifest = with_earlier_chains(plan, old, catalog)
         if self.manifest != old:
             write_manifest(self.directory, self.manifest)
+        if self.targets:
+            write_study(plan.provenance.study, self.directory)
         return Manifest(plan.provenance, plan.points, mine, plan.final), left
 
     def _next_round(self) -> Manifest:

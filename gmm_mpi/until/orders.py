@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gmm_mpi.campaign.capacity import sampling_bytes
 from gmm_mpi.campaign.critical import rounded
 from gmm_mpi.fss.planning.plan import (
     LEAST_REALIZATIONS,
@@ -69,10 +70,19 @@ class Orders:
         efforts = ((x, max(x.least, x.wanted * cost / plan.cost)) for x in shares)
         more = [(x, n) for x, n in efforts if n > LEAST_STEP * x.had]
         more = more or [(x, LEAST_ROUND * x.had) for x in plan.shares if x.had]
-        grow = self._more_realizations if self.result.model.is_random else self._more_steps
         v = self.result.critical.value
         near = (p for p in self.result.points if abs(p.point.v - v) < span(p.point) / 4)
-        return [*(grow(*pair) for pair in more), *self._longer(near)]
+        return [*(self._grown(*pair) for pair in more), *self._longer(near)]
+
+    def disk_bytes(self, plan: Plan) -> int:
+        """What the whole of it would add."""
+        whole = [self._grown(x, x.wanted) for x in plan.growing]
+        replaced = filter(None, (self.samplings.get(x.point.identity) for x in whole))
+        return sum(map(sampling_bytes, whole)) - sum(map(sampling_bytes, replaced))
+
+    def _grown(self, share: Share, effort: float) -> Sampling:
+        grow = self._more_realizations if self.result.model.is_random else self._more_steps
+        return grow(share, effort)
 
     def _new(self, like: Sampling, shape: tuple[int, ...], v: float) -> Sampling:
         """At a coupling near v that the shape has yet to run, or else wherever pilots find v_c."""

@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from msgspec import structs
 
+from gmm_mpi.campaign.capacity import free_disk
+from gmm_mpi.campaign.costs import gigabytes
 from gmm_mpi.campaign.critical import search
 from gmm_mpi.campaign.growth import Growth
 from gmm_mpi.campaign.progress import clock
@@ -23,12 +26,12 @@ from gmm_mpi.study import Sampling, Study
 from gmm_mpi.study.expansion import CRITICAL, merged
 from gmm_mpi.study.writing import scan_of
 from gmm_mpi.until.orders import Orders, rounds_of
-from gmm_mpi.until.targets import write_study
 from gmm_mpi.until.timing import seconds_here, seconds_left
 
 # Without an estimate to plan from, a study may grow by this factor, or else to so many seconds.
 BLIND_FACTOR, BLIND_SECONDS = 20, 20
 ALLOWANCE = 1.25  # a plan may fall short, and is changed on the way
+ROUGHNESS = 1.5  # the factor by which a forecast may be off
 YEAR = 365 * 86400  # seconds; what would take longer on the job's ranks is out of reach
 
 
@@ -40,10 +43,9 @@ def next_growth(
     samplings, unlisted = _as_run(study, store)
     if unlisted:  # their chains may differ in length, so a round evens them out first
         return _with(growth, unlisted)
-    write_study(study, store.directory)
     orders: list[Sampling] = []
     rescues: list[Sampling] = []
-    plans, problem = [], ""
+    plans, problem, disk = [], "", 0
     results = analyze_chains(store.chains, "default", study.settings)
     for result in results:
         where, own = f"{result.title}: " * (len(results) > 1), Orders(result, samplings)
@@ -68,7 +70,9 @@ def next_growth(
         if missed:
             plans.append(_plan(result, missed, where))
             orders += own.next_part(plans[-1])
+            disk += own.disk_bytes(plans[-1])
     if plans:
+        _require_room(disk, store.directory)
         say(_forecast(plans, time.thread_time() - began, ranks, device))
     if not orders + rescues:
         say(f"The study that repeats this is {store.directory / GROWN}.")
@@ -114,6 +118,15 @@ def _plan(result: ModelResult, targets: dict[str, float], where: str) -> Plan:
     for name, reason in ((name, x.reason) for name, x in plans.items() if x.reason):
         raise BadInput(f"--until {name}={targets[name]:g} is out of reach. {where}{reason}")
     return joined(list(plans.values()))
+
+
+def _require_room(need: int, directory: Path) -> None:
+    """A plan is rough, so a near thing is left to the check before each round."""
+    if need > ROUGHNESS * (free := free_disk(directory)):
+        raise BadInput(
+            f"--until is out of reach: it would write about {gigabytes(need)}, and {directory} has "
+            f"{gigabytes(free)} free. Make room, take fewer snapshots, or ask for a larger error"
+        )
 
 
 def _forecast(plans: list[Plan], deciding: float, ranks: int, device: str) -> str:

@@ -1,4 +1,4 @@
-"""What may be asked for, where a study starts from, and the file that it ends in."""
+"""What may be asked for, and where a study starts from."""
 
 import math
 from collections.abc import Mapping
@@ -6,20 +6,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gmm_mpi.campaign.growth import HEADING
 from gmm_mpi.errors import BadInput
 from gmm_mpi.measurements import layers
 from gmm_mpi.model.classes import why_no_exponents
 from gmm_mpi.spec import Point
-from gmm_mpi.store.durable import write_whole
 from gmm_mpi.store.lease import WHOLE, Shard
 from gmm_mpi.store.manifest import GROWN
 from gmm_mpi.study import Study
 from gmm_mpi.study.conversion import spelling
 from gmm_mpi.study.settings import Settings
-from gmm_mpi.study.writing import as_toml
 
-HEADING = "# The study that `run --until` has arrived at. Run by itself, it repeats the result.\n"
 NAMES = ("v_c", "gamma_over_nu", "beta_over_nu", "one_over_nu", "nu", "eta", "hyperscaling")
+JOINT_NAMES = ("omega", "sigma2_star", "binder_fixed")
 FIRST_STEPS, FIRST_STEPS_WITH_DISORDER = 5000, 500
 FIRST_REALIZATIONS = 40
 FIRST_ROWS = 16  # of a chain, at least
@@ -62,10 +61,18 @@ def checked_targets(
     targets = {}
     for name, error in given.items():
         try:
-            targets[spelling(name, known, "estimate")] = _positive(error)
+            targets[_offered(name, known)] = _positive(error)
         except BadInput as problem:
             raise BadInput(f"--until {name}={error}: {problem}") from None
     return targets
+
+
+def _offered(name: str, known: list[str]) -> str:
+    if name in JOINT_NAMES:
+        raise BadInput("estimates of --joint cannot be asked for")
+    if name in ("binder_star", "xi_over_L_star") and "binder_star" not in known:
+        raise BadInput("known_class holds it at its known value")
+    return spelling(name, known, "estimate")
 
 
 def _positive(error: Any) -> float:
@@ -84,7 +91,3 @@ def first_study(study: Study) -> Study:
     steps = max(every * (FIRST_STEPS_WITH_DISORDER if all(random) else FIRST_STEPS), *rows)
     first = {"steps": steps} | ({"realizations": FIRST_REALIZATIONS} if any(random) else {})
     return Study.from_dict(first | study.to_dict())
-
-
-def write_study(study: Study, directory: Path) -> None:
-    write_whole(directory / GROWN, (HEADING + as_toml(study.to_dict())).encode())

@@ -134,8 +134,9 @@ def test_trusting_the_class_sharpens_v_c_where_it_is_known(tmp_path):
     assert any("not applied" in note for note in known.notes)
 
 
-def test_a_joint_fit_may_trust_the_class_too(tmp_path):
+def test_a_joint_fit_says_that_it_does_not_trust_the_class(tmp_path):
     scans = [{"sigma2": 1e-4, "v": 0.664}, {"sigma2": 0.2, "v": 0.841}]
     gmm_mpi.run(gmm_mpi.Study(L=[8, 12, 16, 24], steps=5000, seed=1, scan=scans), tmp_path)
     found = gmm_mpi.analyze(tmp_path, settings={"known_class": True}, write=False, joint=True)
     assert_covers(found.joint[0].estimates["gamma_over_nu"], 1.75, 0.1)
+    assert any("known_class does not apply" in note for note in found.joint[0].notes)

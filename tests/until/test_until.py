@@ -66,6 +66,8 @@ def test_stops_and_ranks_change_no_decision(grown, tmp_path, mpirun, monkeypatch
     monkeypatch.setattr(pursuit, "next_growth", signalled)
     assert run(Study(**KEYS), out, until=TARGETS, quiet=True).reason == "signal"
     assert "grows until it has v_c to 0.0004 and eta" in status_text(load(out))
+    listed = Study.from_file(out / "grown.toml").tasks()  # with the round that was stopped
+    assert len(listed) == len(load(out).manifest.chains) > len(Study(**KEYS).tasks())
     (out / "study.json").unlink()
     (tmp_path / "s.toml").write_text("".join(f"{k} = {x}\n" for k, x in KEYS.items()))
     line = ["-m", "gmm_mpi", "run", tmp_path / "s.toml", "-o", out]
@@ -79,13 +81,29 @@ def test_stops_and_ranks_change_no_decision(grown, tmp_path, mpirun, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("until", "reason"), [({"v_c": 1e-7}, "rounding alone"), ({"nu": 1e-7}, "out of reach")]
+    ("until", "reason"),
+    [
+        ({"v_c": 1e-7}, "rounding alone"),
+        ({"nu": 1e-7}, "out of reach"),
+        ({"nu": 1e-300}, "out of reach"),
+        ({"v_c": 2e-5}, "out of reach: it would write about"),
+    ],
 )
-def test_what_is_out_of_reach_is_said_after_the_first_round(tmp_path, until, reason):
+def test_what_is_out_of_reach_is_said_after_the_first_round(tmp_path, until, reason, monkeypatch):
+    monkeypatch.setattr(pursuit, "free_disk", lambda _: 1e6 if "write" in reason else 1e30)
     with pytest.raises(BadInput, match=reason):
         run(Study(**KEYS), tmp_path, until=until, quiet=True)
     assert {chain.steps for chain in load(tmp_path).chains} == {KEYS["steps"]}
     assert load(tmp_path).complete
+
+
+def test_of_two_updates_the_quicker_one_goes_on(tmp_path):
+    scans = [{"update": ["heatbath"], "steps": 100_000, "block": 500}, {}]
+    study = Study(**KEYS | {"L": [6, 8, 12, 16], "v": 0.841, "chains": 2}, scan=scans)
+    run(study, tmp_path, until={"v_c": 1e-3}, quiet=True)
+    first = {(x.chain.id, x.steps) for x in study.tasks()}
+    grown = [x for x in load(tmp_path).chains if (x.id, x.steps) not in first]
+    assert grown and all(x.spec.point.has_clusters for x in grown)
 
 
 def test_a_study_with_no_estimate_finds_its_way(tmp_path):
@@ -121,6 +139,8 @@ def test_with_disorder_it_adds_realizations_and_goes_on_in_blocks(tmp_path, monk
         ({}, {"until": {"vc": 1e-3}}, "did you mean 'v_c'"),
         ({}, {"until": {"defect0_exponent": 0.1}}, "unknown estimate"),
         *(({}, {"until": {"nu": x}}, "positive number") for x in (0, -1, "0,1", np.nan, None)),
+        ({}, {"until": {"omega": 0.1}}, "estimates of --joint"),
+        ({"analysis": {"known_class": True}}, {"until": {"binder_star": 0.1}}, "known_class"),
         ({}, {"until": "v_c=1e-3"}, "names and errors"),
         ({}, {"until": TARGETS, "shard": (0, 2)}, "drop --shard"),
         ({"dim": 1}, {"until": TARGETS}, "no transition in one dimension"),

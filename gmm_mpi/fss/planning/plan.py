@@ -11,6 +11,7 @@ from gmm_mpi.fss.results import Estimate, ModelResult
 from gmm_mpi.fss.scaling import universality
 from gmm_mpi.fss.scaling.fits import Law
 from gmm_mpi.fss.statistics.averages import BLOCK_LENGTH, PointAverages
+from gmm_mpi.fss.statistics.reweighting import Size
 from gmm_mpi.sampling.thermalization import TYPICAL_STEPS
 from gmm_mpi.spec import Point
 
@@ -32,7 +33,7 @@ class Share:
     """One size's part of a plan. Effort is in measurements at v_c, or else in realizations."""
 
     point: Point
-    like: PointAverages  # the point that counts most at v_c, of this size or else the nearest
+    like: PointAverages  # the point to go on from, of this size or else the nearest
     had: float
     least: float  # for the size to enter the fits
     wanted: float = 0.0
@@ -127,15 +128,29 @@ def joined(plans: list[Plan]) -> Plan:
     return Plan([most[shape] for shape in sorted(most)], reason)
 
 
+def _sample_seconds(p: PointAverages) -> float:
+    """About, for one that is independent of the last."""
+    return p.diagnostics.slowest * p.point.measure_every * seconds_per_step(p.point, 1)
+
+
+def _share_of(size: Size, v: float) -> Share:
+    """It goes on with its quickest update, in whose measurements the others' are counted."""
+    if size.point.model.is_random:
+        like = size.points[np.argmax(size.weights(v))]
+        return Share(like.point, like, like.realizations, like.realizations)
+    update = min(size.points, key=_sample_seconds).point.update
+    is_quick = [p.point.update == update for p in size.points]
+    like = size.points[np.argmax(np.where(is_quick, size.weights(v), -np.inf))]
+    taus = np.array([p.diagnostics.slowest for p in size.points])
+    worth = np.where(is_quick, 1, like.diagnostics.slowest / taus)
+    had = float(worth @ [p.samples * efficiency(p, v) for p in size.points])
+    return Share(like.point, like, had, had)
+
+
 def _shares(result: ModelResult, law: Law) -> list[Share]:
     """The law's sizes, and those that might join them."""
-    v, model, shares = result.critical.value, result.model, {}
-    for size in (size for size in result.sizes if size.length in law.measured.lengths):
-        like = size.points[np.argmax(size.weights(v))]
-        had = sum(p.samples * efficiency(p, v) for p in size.points)
-        had = like.realizations if model.is_random else had
-        shares[size.length] = Share(like.point, like, had, had)
-
+    v, model = result.critical.value, result.model
+    shares = {x.length: _share_of(x, v) for x in result.sizes if x.length in law.measured.lengths}
     low, high = min(shares), max(shares)
     lowest = min(low, least_length(result)) if smallest_described(law) == low else low
     # More of what has been tried at v_c, and has not entered the law, would not either.

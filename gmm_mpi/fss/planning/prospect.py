@@ -162,7 +162,8 @@ class _Information:
         budget = effort @ costs
         for _ in range(MOST_STEPS):
             variance, gains = self.variance(effort)
-            budget = max(budget * min(variance / wanted, 10) ** 1.5, least @ costs / 100)
+            excess = variance / max(wanted, variance / 10)
+            budget = max(budget * excess**1.5, least @ costs / 100)
             if budget > ENDLESS * (least @ costs):
                 return np.full(len(effort), np.inf)
             shares = effort * np.sqrt(gains * costs)

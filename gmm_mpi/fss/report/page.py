@@ -124,5 +124,5 @@ def _limit(result: Findings, name: str) -> str:
     return (
         f"{text} To halve its error, add about {(found.cost - found.spent) / spent:.2g} times the "
         f"core time so far, for so many {unit} in all: {sizes}. "
-        f"The option --until {name}={half:g} runs that."
+        f"The option --until {name}={half:g} runs that, if the study has this analysis's settings."
     )

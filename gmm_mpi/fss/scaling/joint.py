@@ -81,6 +81,8 @@ def _estimate(joint: Joint, members: list[ModelResult], settings: Settings) -> N
     if law.failure:
         return joint.withhold(law.failure)
     _report(joint, law, origins)
+    if settings.known_class:
+        joint.notes.append("known_class does not apply to a joint fit, which measures the ratios.")
     return None
 
 
