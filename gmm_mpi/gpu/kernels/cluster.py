@@ -106,5 +106,6 @@ def flip_clusters(thread: int, m: Machine, graphs: Graph, place: int, weighs: bo
         chosen = (odd if is_second(quad, colour) else even) != 0
         flip(m.wells, mirror, field, grid.span, colour * grid.span + quad.at, chosen)
     if weighs and m.clock.row[chain] != UNMEASURED:
-        roots = with_weights(grid, quad, field.z, roots)
-    store(graph.label, 2 * quad.at, roots)  # short cuts for other threads, too
+        store(graph.label, 2 * quad.at, with_weights(grid, quad, field.z, roots))
+    elif not unit:
+        store(graph.label, 2 * quad.at, roots)  # short cuts for other threads

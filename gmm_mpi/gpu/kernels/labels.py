@@ -158,7 +158,8 @@ def merge(thread: int, grid: Grid, clock: Clock, graphs: Graph, first: int, apar
         needed |= (own & ~(alike & beside)) << SITES * (last - axis)
         others = where(places != last - axis, others, 2 * before)
     while needed:
-        bit = highest_bit(needed & -needed)  # earlier sites first, which keeps the trees low
+        # Earlier sites first, which keeps the trees low. `lowest_bit` would work on 64 bits.
+        bit = highest_bit(needed & -needed)
         place, lane = divmod(bit, SITES)
         _union(graph, site + lane, total(where(places != place, 0, others)) + lane)
         needed = short(needed & needed - 1)
