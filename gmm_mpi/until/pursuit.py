@@ -72,8 +72,9 @@ def next_growth(
             orders += own.next_part(plans[-1])
             disk += own.disk_bytes(plans[-1])
     if plans:
+        forecast = _forecast(plans, time.thread_time() - began, ranks, device)
         _require_room(disk, store.directory)
-        say(_forecast(plans, time.thread_time() - began, ranks, device))
+        say(forecast)
     if not orders + rescues:
         say(f"The study that repeats this is {store.directory / GROWN}.")
         return Growth(growth.scans)
@@ -125,7 +126,7 @@ def _require_room(need: int, directory: Path) -> None:
     if need > ROUGHNESS * (free := free_disk(directory)):
         raise BadInput(
             f"--until is out of reach: it would write about {gigabytes(need)}, and {directory} has "
-            f"{gigabytes(free)} free. Make room, take fewer snapshots, or ask for a larger error"
+            f"{gigabytes(free)} free. Make room, store less, or ask for a larger error"
         )
 
 

@@ -97,8 +97,11 @@ def test_what_is_out_of_reach_is_said_after_the_first_round(tmp_path, until, rea
     assert load(tmp_path).complete
 
 
-def test_of_two_updates_the_quicker_one_goes_on(tmp_path):
-    scans = [{"update": ["heatbath"], "steps": 100_000, "block": 500}, {}]
+@pytest.mark.parametrize(
+    "slow", [{"steps": 100_000, "block": 500}, {"v": 0.6}], ids=["near", "far"]
+)
+def test_of_two_updates_the_quicker_at_v_c_goes_on(slow, tmp_path):
+    scans = [{"update": ["heatbath"]} | slow, {}]
     study = Study(**KEYS | {"L": [6, 8, 12, 16], "v": 0.841, "chains": 2}, scan=scans)
     run(study, tmp_path, until={"v_c": 1e-3}, quiet=True)
     first = {(x.chain.id, x.steps) for x in study.tasks()}

@@ -25,6 +25,7 @@ LEAST_BLOCKS, LEAST_REALIZATIONS = 100, 40  # of a new size
 LEAST_GAIN = 0.93  # of the error; a plan for less would be lost in its noise
 LEAST_STEP = 1.05  # times a size's effort; less is not worth running
 MOST_NEW_SIZES = 10
+NEAR_ENOUGH = 0.5  # the `efficiency` from which a point counts as run at v_c
 SMALLEST = 3  # the least L to add, in units of the scale of corrections
 
 
@@ -135,10 +136,12 @@ def _sample_seconds(p: PointAverages) -> float:
 
 def _share_of(size: Size, v: float) -> Share:
     """It goes on with its quickest update, in whose measurements the others' are counted."""
+    like = size.points[np.argmax(size.weights(v))]
     if size.point.model.is_random:
-        like = size.points[np.argmax(size.weights(v))]
         return Share(like.point, like, like.realizations, like.realizations)
-    update = min(size.points, key=_sample_seconds).point.update
+    # Far from v_c any update is quick.
+    near = [p for p in size.points if efficiency(p, v) > NEAR_ENOUGH]
+    update = min(near or [like], key=_sample_seconds).point.update
     is_quick = [p.point.update == update for p in size.points]
     like = size.points[np.argmax(np.where(is_quick, size.weights(v), -np.inf))]
     taus = np.array([p.diagnostics.slowest for p in size.points])
@@ -154,7 +157,7 @@ def _shares(result: ModelResult, law: Law) -> list[Share]:
     low, high = min(shares), max(shares)
     lowest = min(low, least_length(result)) if smallest_described(law) == low else low
     # More of what has been tried at v_c, and has not entered the law, would not either.
-    near = (p for p in result.points if not p.means or efficiency(p, v) > 0.5)
+    near = (p for p in result.points if not p.means or efficiency(p, v) > NEAR_ENOUGH)
     taken = [*shares, *(min(p.point.shape) for p in near)]
     lengths, taus = np.transpose([(n, x.like.diagnostics.slowest) for n, x in shares.items()])
     growth = max(np.polyfit(np.log(lengths), np.log(taus), 1)[0], 0)
