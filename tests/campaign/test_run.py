@@ -162,9 +162,9 @@ def test_the_work_done_adds_up_to_the_work_planned(tmp_path, monkeypatch):
     """Else the time left is far off for short chains, whose setting up is most of their cost."""
     shares, commit = [], sampler.Sampler._commit
 
-    def recording(self, large_too):
+    def recording(self, **options):
         shares.append(self.worker.work_done / self._work_left)
-        commit(self, large_too)
+        commit(self, **options)
 
     monkeypatch.setattr(sampler.Sampler, "_commit", recording)
     run(study(chains=50, steps=10), tmp_path)
