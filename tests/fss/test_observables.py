@@ -94,6 +94,14 @@ def test_a_free_field_has_its_mass_and_propagator_whatever_h(h, tmp_path):
     assert np.max(row["structure_factor_0_err"] / truth) < 0.03
 
 
+def test_a_z_that_stays_uniform_has_no_length(tmp_path):
+    run(tmp_path, L=8, sigma2=0.2, v=[1.1, 3], steps=2000)
+    ordered, deep = summarize(tmp_path)
+    assert 1 < ordered["xi_over_L_z"] < 100 and deep["xi_over_L_z"] is None and deep["xi"] > 8
+    result = gmm_mpi.analyze(tmp_path, write=False).models[0]
+    assert figures.correlation_length(result).axes[0].get_ylim()[1] < 1000
+
+
 def test_in_a_uniform_field_xi_is_the_connected_length(tmp_path):
     run(
         tmp_path,

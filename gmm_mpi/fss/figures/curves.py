@@ -32,7 +32,7 @@ class Observable(NamedTuple):
 
 
 def _ratio(name: str) -> Callable[[Point, Columns], np.ndarray]:
-    return lambda point, x: quantities.ratios(point, x)[name]
+    return lambda point, x: quantities.quoted_ratios(point, x)[name]
 
 
 def _response(part: int) -> Callable[[Point, Columns], np.ndarray]:

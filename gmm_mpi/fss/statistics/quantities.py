@@ -10,6 +10,8 @@ from gmm_mpi.spec import Point
 from gmm_mpi.store.features import Columns, periodic_axes
 from gmm_mpi.store.parts import Arrays
 
+ROUNDED_LENGTH = 1e12  # ξ/L from a lowest mode that is all rounding is about 10¹⁵
+
 
 def binder(point: Point, second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
     n = point.model.potential.components
@@ -73,7 +75,7 @@ def of_point(point: Point, means: Arrays) -> Arrays:
     found = {name: x[name] for name in ("m", "abs_m", "m2", "m4", "phi2", "mz", "abs_mz")}
     found |= {"chi": susceptibility(point, x), "binder": binder(point, x["m2"], x["m4"])}
     found |= {f"mz{n}": x[f"mz{n}"] + x.get(f"excess{n}", 0) for n in (2, 4)}
-    found |= {f"{name}_z": ratio for name, ratio in ratios(point, x).items()}
+    found |= {f"{name}_z": ratio for name, ratio in quoted_ratios(point, x).items()}
     found["flip_rate"] = x["z_flips"]
     if "virial" in x:
         found |= {"energy": energy(point, x), "specific_heat": specific_heat(point, x)}
@@ -109,3 +111,9 @@ def ratios(point: Point, moments: Columns) -> Arrays:
         return found
     xi = correlation_length(point, moments["mz2"], moments["mz_k2"])
     return {"xi_over_L": xi / point.shape[periodic_axes(point)[0]]} | found
+
+
+def quoted_ratios(point: Point, moments: Columns) -> Arrays:
+    """NaN where z was uniform throughout. Root finding is better served by a huge number."""
+    found = ratios(point, moments)
+    return {name: np.where(x < ROUNDED_LENGTH, x, np.nan) for name, x in found.items()}
