@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,11 @@ from gmm_mpi.boxes import Box, Shape, within
 
 def strides(shape: Shape) -> NDArray:
     return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+@lru_cache(maxsize=4)  # an observable reads the same box at every step
+def _odd_rows(rows: Box) -> NDArray:
+    return np.asarray(sum(np.ogrid[(*rows, slice(1))]) % 2 == 1)
 
 
 class Packing:
@@ -72,5 +78,4 @@ class Packing:
             slice(a + ghost, b + ghost) for (a, b), ghost in zip(local, self.ghosts, strict=True)
         ]
         colours = array.reshape(2, -1)[:, : math.prod(self.stored)].reshape(2, *self.stored)
-        odd = sum(np.ogrid[(*box[:-1], slice(1))]) % 2 == 1
-        return colours[:, *index], np.asarray(odd), slice(start % 2, stop - start + start % 2)
+        return colours[:, *index], _odd_rows(box[:-1]), slice(start % 2, stop - start + start % 2)
