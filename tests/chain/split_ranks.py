@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import cache
 
 import numpy as np
 from mpi4py import MPI
@@ -31,16 +32,30 @@ def grids(shape):
     return [grid for grid in every if math.prod(grid) == world.size]
 
 
-def compare(case, grid, field=None):
-    observables = {"cube": lambda chain: np.sum(chain.read()[0].astype(float) ** 3)}
-    whole, split = Chain(case, observables=observables), Chain(case, world, grid, observables)
+def cube(chain):
+    return np.sum(chain.read()[0].astype(float) ** 3)
+
+
+def outcome(case, field, *split):
+    """Without an observable, both steps are taken in one call."""
+    observables = None if case.point.model.linear else {"cube": cube}
+    chain = Chain(case, *split, observables=observables)
     if field is not None:
-        whole.write(field)
-        split.write(field[split.box])
-    expected, found = whole.sample(2), split.sample(2)
-    for everything, part in zip(whole.read(), split.read(), strict=True):
-        assert everything[split.box].tobytes() == part.tobytes(), (case, grid)
-    assert whole.checksum() == split.checksum()
+        chain.write(field[chain.box])
+    return chain.sample(2), chain.read(), chain.checksum(), chain.box
+
+
+@cache
+def unsplit(case):
+    return outcome(case, None)
+
+
+def compare(case, grid, field=None):
+    expected, whole, checksum, _ = unsplit(case) if field is None else outcome(case, field)
+    found, parts, own_checksum, box = outcome(case, field, world, grid)
+    for everything, part in zip(whole, parts, strict=True):
+        assert everything[box].tobytes() == part.tobytes(), (case, grid)
+    assert own_checksum == checksum
     assert found.keys() == expected.keys()
     for name, values in expected.items():
         np.testing.assert_allclose(found[name], values, rtol=1e-12, atol=1e-10, err_msg=name)
