@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.6.2"
+__version__ = "0.6.3"
 
 # Imported on first use: analysis needs no MPI, and sampling no SciPy.
 _HOMES = {

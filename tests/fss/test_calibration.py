@@ -7,7 +7,7 @@ import gmm_mpi
 from gmm_mpi.fss import figures, jackknife
 from gmm_mpi.fss.results import Estimate
 from gmm_mpi.fss.scaling import default, fits, transition, universality
-from tests.fss.studies import assert_covers
+from tests.fss.studies import assert_covers, run
 from tests.trials import calibration
 
 
@@ -72,6 +72,22 @@ def test_with_few_realizations_the_trial_does_not_steer_v_c(monkeypatch):
         calibration.disordered_study(seed)
     sound, planted = np.mean(moves, axis=0)
     assert abs(sound) < 0.2 < planted
+
+
+def test_errors_widen_where_the_fit_follows_its_trial(monkeypatch, tmp_path):
+    """Of 120 seeds, this one's linear fit is furthest from the v_c of docs/results.md."""
+    keys = {"L": [4, 6, 8, 12], "v": 0.6607, "steps": 5000, "chains": 1, "block": 100, "seed": 9}
+    run(tmp_path, dim=3, **keys)
+
+    def v_c():
+        return gmm_mpi.analyze(tmp_path, write=False).models[0].critical
+
+    wide = v_c()
+    assert calibration.planted_study(1).laws["v_c"].widening == 1
+    monkeypatch.setattr(default, "widened", lambda law, *_: law)
+    linear = v_c()
+    assert (wide.value, wide.statistical) == (linear.value, linear.statistical)
+    assert 3 * linear.error < abs(wide.value - 0.660208) < 3 * wide.error
 
 
 def test_the_predicted_crossings_are_those_of_planted_corrections():

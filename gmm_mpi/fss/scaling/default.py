@@ -20,7 +20,14 @@ from gmm_mpi.fss.scaling.crossings import (
     why_none,
 )
 from gmm_mpi.fss.scaling.fits import FitData, Law
-from gmm_mpi.fss.scaling.transition import Stars, Tangent, in_known_class, ratio_data, settled
+from gmm_mpi.fss.scaling.transition import (
+    Stars,
+    Tangent,
+    in_known_class,
+    ratio_data,
+    settled,
+    widened,
+)
 from gmm_mpi.fss.statistics import quantities
 from gmm_mpi.fss.statistics.averages import PointAverages
 from gmm_mpi.fss.statistics.reweighting import Size
@@ -90,6 +97,8 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     result.laws["v_c"], used = law, [x for x in sizes if x.length in law.measured.lengths]
     if law.failure:
         return result.withhold(law.failure + ". Or the class is not the known one" * bool(known))
+    if not known:
+        result.laws["v_c"] = law = widened(law, used, fit, partial(_ratios_of, used[-1]))
     if Estimate(*law.parameter(0)).error > VAGUEST * v:
         length = used[-1].length
         return result.withhold(
@@ -139,6 +148,10 @@ def _exponent(name: str, law: Law) -> Estimate:
 def _curve(size: Size, name: str) -> Curve:
     unit = ratio_unit(name, size.point.model)
     return Curve(size.length, size.intervals, lambda v: size.ratio(name)(size.curves(v)), unit)
+
+
+def _ratios_of(size: Size, v: float) -> np.ndarray:
+    return np.array([x[0] for x in quantities.ratios(size.point, size.moments(v)).values()])
 
 
 def _ratios_at(ratios: tuple[str, ...], sizes: list[Size], v: float, stars: Stars) -> FitData:

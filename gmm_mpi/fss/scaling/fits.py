@@ -85,6 +85,7 @@ class Law:
     fits: list[Fit]
     weights: np.ndarray  # fit, resample
     scale: float = 1.0  # ℓ
+    widening: float = 1.0  # of its total errors, for what a linear fit does not see
 
     @property
     def best(self) -> Fit:
@@ -107,7 +108,9 @@ class Law:
         resamples = (self.weights * values).sum(axis=0)
         errors = np.array([fit.errors[index] for fit in self.fits])
         statistical = jackknife.error(resamples)
-        return resamples, float(systematic(values[:, 0], errors, self.weights[:, 0], statistical))
+        own = systematic(values[:, 0], errors, self.weights[:, 0], statistical)
+        added = np.hypot(own, statistical) * np.sqrt(self.widening**2 - 1)
+        return resamples, float(np.hypot(own, added))
 
 
 def systematic(

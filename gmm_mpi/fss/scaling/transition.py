@@ -1,16 +1,20 @@
 """The fit that places a transition, in v or in any other parameter, from the ratios ξ/L and U."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gmm_mpi.fss.results import Estimate
 from gmm_mpi.fss.scaling import fits
 from gmm_mpi.fss.scaling.fits import FitData, Law
 
 Stars = dict[str, float] | None  # trial values of the critical ratios
 MOST_TRIALS = 8
+FIRM_RETURN = 0.7  # of a linear fit's; total errors are generous enough down to this
+MOST_WIDENING = 3
 UNITS = {"binder": 0.2, "xi_over_L": 1.0}  # for the prior on corrections; U varies far less
 
 
@@ -62,3 +66,27 @@ def settled(
             break
         stars = known or dict(zip(law.measured.channels, ratios, strict=True))
     return law if all(size.covers(v) for size in used) else None, v
+
+
+def widened(
+    law: Law,
+    sizes: list,
+    fit: Callable[[list, float, Stars], Law],
+    ratios_at: Callable[[float], np.ndarray],
+) -> Law:
+    """A linear fit would come all the way back from a trial two errors away. One that rests on
+    large corrections may mostly follow it, and may then have drifted from v_c in the same way.
+
+    The trial's critical ratios move as `ratios_at` does.
+    """
+    v_c, names, returns = Estimate(*law.parameter(0)), law.measured.channels, []
+    offsets = [law.parameter(1 + i)[0][0] for i in range(len(names))] - ratios_at(v_c.value)
+    for errors in (-2, 2):
+        trial = v_c.value + errors * v_c.error
+        if all(size.covers(trial) for size in sizes):
+            stars = dict(zip(names, offsets + ratios_at(trial), strict=True))
+            with suppress(np.linalg.LinAlgError):  # z may be frozen there
+                found = Estimate(*fit(sizes, trial, stars).parameter(0))
+                returns.append(np.clip((trial - found.value) / found.error / errors, 0, 2))
+    back = max(np.mean(returns or 1), FIRM_RETURN / MOST_WIDENING)
+    return replace(law, widening=max(1, FIRM_RETURN / back))
