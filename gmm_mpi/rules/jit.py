@@ -17,7 +17,10 @@ Function = Callable[..., Any]
 
 
 class _IrOnly(JITCodeLibrary):
-    """Callers link in a copy of its IR, so machine code of its own would never run."""
+    """Callers link in a copy of its IR, so machine code of its own would never run.
+
+    A part therefore cannot `print`, or call its caller. To debug one, drop PART's `pipeline_class`.
+    """
 
     codegen = SimpleNamespace(set_env=lambda name, env: None)  # nothing in memory to write to
 

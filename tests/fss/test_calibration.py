@@ -5,6 +5,7 @@ import pytest
 
 import gmm_mpi
 from gmm_mpi.fss import figures, jackknife
+from gmm_mpi.fss.planning.plan import plan
 from gmm_mpi.fss.results import Estimate
 from gmm_mpi.fss.scaling import default, fits, transition, universality
 from tests.fss.studies import assert_covers, run
@@ -79,15 +80,29 @@ def test_errors_widen_where_the_fit_follows_its_trial(monkeypatch, tmp_path):
     keys = {"L": [4, 6, 8, 12], "v": 0.6607, "steps": 5000, "chains": 1, "block": 100, "seed": 9}
     run(tmp_path, dim=3, **keys)
 
-    def v_c():
-        return gmm_mpi.analyze(tmp_path, write=False).models[0].critical
+    def analyzed():
+        return gmm_mpi.analyze(tmp_path, write=False).models[0]
 
-    wide = v_c()
+    wide = (result := analyzed()).critical
+    halving = plan(result, "v_c", wide.error / 2)
+    assert halving.cost > 2 * halving.spent
     assert calibration.planted_study(1).laws["v_c"].widening == 1
     monkeypatch.setattr(default, "widened", lambda law, *_: law)
-    linear = v_c()
+    linear = analyzed().critical
     assert (wide.value, wide.statistical) == (linear.value, linear.statistical)
     assert 3 * linear.error < abs(wide.value - 0.660208) < 3 * wide.error
+
+
+def test_a_fit_that_strays_into_frozen_order_gives_no_estimate(tmp_path):
+    couplings = [0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.4, 1.6, 2, 3]
+    run(tmp_path, L=[4, 6, 8], v=couplings, steps=600, chains=1, seed=12)
+    assert "z is frozen" in gmm_mpi.analyze(tmp_path, write=False).models[0].critical.reason
+
+
+@pytest.mark.parametrize("star", [0.65, 0.68])
+def test_an_impossible_binder_cumulant_gives_no_estimate(monkeypatch, star):
+    monkeypatch.setitem(calibration.TRUTH, "binder_star", star)
+    assert calibration.planted_study(1).critical.reason == default.STRAYED * (star > 2 / 3)
 
 
 def test_the_predicted_crossings_are_those_of_planted_corrections():

@@ -116,7 +116,9 @@ def plan(result: ModelResult, name: str, target: float) -> Plan:
         return Plan([], f"rounding alone adds an error of {floor:.2g}: {advice}")
     for law, index in laws_of(result, name):
         factor = math.sqrt((target**2 - floor**2) / (error**2 - floor**2))
-        own = factor * Estimate(*law.parameter(index)).error
+        linear = Estimate(*law.parameter(index)).error / law.widening
+        # Prospects are linear. Any widening is taken to last until that error has halved.
+        own = linear * max(factor, min(factor * law.widening, 0.5))
         plans.append(_cheapest(_shares(result, law), law, index, own))
     return joined(plans)
 

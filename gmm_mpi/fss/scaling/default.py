@@ -41,6 +41,7 @@ VAGUEST = 0.2  # the largest relative error of v_c that still says anything
 CLEAR = 3  # errors above zero, for a quantity's logarithm to be taken
 UNITS = {"beta_over_nu": 0.5}  # for the prior on corrections: |M| is like a root of χ
 RISING = ("gamma_over_nu", "gamma_bar_over_nu", "one_over_nu")  # the other laws fall with L
+STRAYED = "the fit for v_c strays to where z is frozen: raise `steps`, or add larger sizes"
 LOGARITHMS = (
     "four Potts states in 2D have logarithmic corrections, which these fits do not cover. "
     "To see effective exponents, set `omega`"
@@ -87,7 +88,10 @@ def estimate(result: ModelResult, settings: Settings) -> None:
             measured = in_known_class(measured, known, universality.RATIO_ERRORS[model.dim])
         return average(measured)
 
-    law, v = settled(sizes, found[-1], fit, known)
+    try:
+        law, v = settled(sizes, found[-1], fit, known)
+    except np.linalg.LinAlgError:  # a trial U* beyond its bound is sought where U has no noise
+        return result.withhold(STRAYED)
     if law is None:
         result.sought_v = v
         return result.withhold(
@@ -97,13 +101,15 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     result.laws["v_c"], used = law, [x for x in sizes if x.length in law.measured.lengths]
     if law.failure:
         return result.withhold(law.failure + ". Or the class is not the known one" * bool(known))
-    if not known:
-        result.laws["v_c"] = law = widened(law, used, fit, partial(_ratios_of, used[-1]))
     if Estimate(*law.parameter(0)).error > VAGUEST * v:
         length = used[-1].length
         return result.withhold(
             f"these sizes are too small to fix v_c: add L = {2 * length} and {4 * length}"
         )
+    if not known:
+        if _is_beyond_order(law, used[0].point):
+            return result.withhold(STRAYED)
+        result.laws["v_c"] = law = widened(law, used, fit, partial(_ratios_of, used[-1]))
     result.estimates["v_c"] = result.with_rounding(*law.parameter(0))
     if expected_class(model).order == "logarithmic" and not settings.omega:
         result.why_no_exponents = LOGARITHMS
@@ -122,6 +128,13 @@ def estimate(result: ModelResult, settings: Settings) -> None:
     dynamics.estimate(result, average)
     _explain(result, used, omegas)
     return None
+
+
+def _is_beyond_order(law: Law, point: Point) -> bool:
+    """Whether U* exceeds U of a uniform z. With an h it may rightly lie at that bound."""
+    star = Estimate(*law.parameter(1 + law.measured.channels.index("binder")))
+    bound = quantities.binder(point, np.ones(()), np.ones(()))
+    return bool(star.value > bound + star.error * (1 if point.model.is_symmetric else 3))
 
 
 def _known_ratios(result: ModelResult) -> dict[str, float]:

@@ -13,7 +13,7 @@ from gmm_mpi.fss.scaling.fits import FitData, Law
 
 Stars = dict[str, float] | None  # trial values of the critical ratios
 MOST_TRIALS = 8
-FIRM_RETURN = 0.7  # of a linear fit's; total errors are generous enough down to this
+FIRM_RETURN = 0.7  # as a share of a linear fit's; total errors are generous enough down to this
 MOST_WIDENING = 3
 UNITS = {"binder": 0.2, "xi_over_L": 1.0}  # for the prior on corrections; U varies far less
 
@@ -74,8 +74,8 @@ def widened(
     fit: Callable[[list, float, Stars], Law],
     ratios_at: Callable[[float], np.ndarray],
 ) -> Law:
-    """A linear fit would come all the way back from a trial two errors away. One that rests on
-    large corrections may mostly follow it, and may then have drifted from v_c in the same way.
+    """A linear fit would reject a trial two errors away by two errors. One that rests on large
+    corrections may follow it, or grow vague, and may then have drifted from v_c in the same way.
 
     The trial's critical ratios move as `ratios_at` does.
     """
