@@ -13,7 +13,7 @@ from gmm_mpi.engine.cache import kept
 from gmm_mpi.engine.memory import Narrow
 from gmm_mpi.gpu.launches import THREADS, Slot, Team, Variant
 from gmm_mpi.gpu.teams import team_text
-from gmm_mpi.rules.jit import PART, Function
+from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.random import MULTIPLIERS
 
 # An entry point calls `body` for its threads.
@@ -92,7 +92,7 @@ def _portable(kernel: Function, form: tuple) -> tuple[str, str]:
     signature = (types.int64, *map(_numba_type, form))
 
     def make() -> bytes:
-        compiled = numba.njit(signature, **PART)(kernel)
+        compiled = numba.njit(signature, no_cpython_wrapper=True, **OPTIONS)(kernel)
         (result,) = compiled.overloads.values()
         return f"{result.fndesc.mangled_name}\n{result.library.get_llvm_str()}".encode()
 

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from gmm_mpi.engine.cache import KernelCache, has_feature
 from gmm_mpi.engine.memory import loading
-from gmm_mpi.rules.jit import OPTIONS, PART, Function
+from gmm_mpi.rules.jit import OPTIONS, Function
 from gmm_mpi.rules.lanes import LANES, operation
 
 FEW = LANES // 4
@@ -19,7 +19,7 @@ load_few, load_abreast = loading(FEW), loading(ABREAST)
 
 def kernel(function: Function) -> Function:
     """A loop that other compiled code calls."""
-    return numba.njit(function, forceinline=False, **PART)
+    return numba.njit(function, forceinline=False, no_cpython_wrapper=True, **OPTIONS)
 
 
 def entry(function: Function) -> Function:
